@@ -1,0 +1,85 @@
+# kiln-tests uses only the public headers and libraries of the llama.cpp that is installed in KILN_TEST_HOST.
+find_package(Threads REQUIRED)
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+add_executable(kiln-tests
+    main.c
+    harness/arena.c harness/compare.c harness/graph.c harness/reference.c harness/runner.c harness/suite.c
+    harness/values.c
+    cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c
+    cases/elementwise.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
+    cases/product.c cases/repack.c cases/rows.c)
+add_dependencies(kiln-tests ggml-kiln)
+set_target_properties(kiln-tests PROPERTIES C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(kiln-tests PRIVATE _GNU_SOURCE)
+target_include_directories(kiln-tests PRIVATE .)
+target_include_directories(kiln-tests SYSTEM PRIVATE ${KILN_TEST_HOST}/include ${CMOCKA_INCLUDE_DIR})
+# A table's row leaves out the fields that are zero.
+target_compile_options(kiln-tests PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+set_source_files_properties(harness/reference.c PROPERTIES COMPILE_OPTIONS -O3)
+
+foreach(name llama ggml ggml-cpu ggml-base)
+    target_link_libraries(kiln-tests PRIVATE ${KILN_TEST_HOST}/lib/lib${name}.so)
+endforeach()
+target_link_libraries(kiln-tests PRIVATE ${CMOCKA_LIBRARY} Threads::Threads m)
+# The new tags let LD_LIBRARY_PATH come first, for running on another machine. The host finds its own dependencies.
+target_link_options(kiln-tests PRIVATE LINKER:--enable-new-dtags LINKER:--allow-shlib-undefined)
+
+set(kernel_cache GGML_KILN_CACHE=${PROJECT_BINARY_DIR}/kernel-cache)
+
+# The device comes from the caller's GGML_KILN_DEVICES.
+function(add_suite_run name)
+    cmake_parse_arguments(PARSE_ARGV 1 run "" "" "CASES;ENV")
+    list(APPEND run_ENV ${kernel_cache})
+    add_test(NAME ${name} COMMAND kiln-tests --quick ${run_CASES})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${run_ENV}")
+endfunction()
+
+# Together these run every case once with the default settings.
+foreach(family op product attention fusion model)
+    add_suite_run(${family} CASES ${family}/*)
+    list(APPEND named_families --skip ${family}/*)
+endforeach()
+add_suite_run(backend CASES ${named_families})
+
+# A portable model of the tile multiply runs the tensor-core kernels on any device.
+foreach(family product attention fusion)
+    add_suite_run(${family}-matrix CASES ${family}/* ENV GGML_KILN_TEST=matrix)
+endforeach()
+
+add_suite_run(baseline-tier
+    CASES op/*norm/* op/soft_max/* op/set_rows/* product/*/k512-m48-n1,2,* product/*/k512-m48-n9,* product/*/k576-*
+          product/f16/batched/* attention/*/d64-h3x3-* attention/q* fusion/layer/llama/q4_K/decode
+          fusion/layer/qwen3/q8_0/40-tokens
+    ENV GGML_KILN_DISABLE=subgroups,matrix)
+add_suite_run(unfused CASES fusion/* ENV GGML_KILN_DISABLE=fusion,replay)
+add_suite_run(forced-repack CASES product/q4_K/plain/* product/q8_0/plain/* product/q*/batched/* attention/q*
+    ENV GGML_KILN_TEST=repack)
+
+add_test(NAME fusion-saves-launches
+    COMMAND ${CMAKE_COMMAND} -DSUITE=$<TARGET_FILE:kiln-tests> -P ${CMAKE_CURRENT_SOURCE_DIR}/count_launches.cmake)
+set_tests_properties(fusion-saves-launches PROPERTIES ENVIRONMENT ${kernel_cache})
+
+# With a stand-in for NVIDIA's driver, the real NVRTC compiles each card's kernels on a machine without one. The runs
+# are skipped unless the loader finds NVRTC, for instance through LD_LIBRARY_PATH.
+add_library(cuda-stand-in MODULE stand_in/defaults.c stand_in/libcuda.c)
+set_target_properties(cuda-stand-in PROPERTIES
+    OUTPUT_NAME cuda SUFFIX .so.1 C_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+target_include_directories(cuda-stand-in PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(cuda-stand-in PRIVATE -Wno-unused-parameter -fno-lto)
+
+function(add_stand_in_run name capability)
+    cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
+    add_suite_run(${name} CASES ${run_CASES}
+        ENV GGML_KILN_DEVICES=cuda KILN_STAND_IN_CAPABILITY=${capability} ${run_ENV})
+    set_tests_properties(${name} PROPERTIES
+        ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda-stand-in>
+        SKIP_REGULAR_EXPRESSION "no libnvrtc")
+endfunction()
+
+foreach(capability 75 80 86 89 90 120)
+    add_stand_in_run(nvrtc-sm_${capability} ${capability} CASES --compile-only)
+endforeach()
+add_stand_in_run(failed-module-load 86 CASES backend/failed-module-load ENV KILN_STAND_IN_FAULT=1)

@@ -1,0 +1,28 @@
+#include "cases.h"
+
+const Type weight_types[] = {F32, F16, Q4_0, Q5_0, Q8_0, Q4_K, Q6_K};
+
+double product_limit(Type weights) { return weights == F32 ? F32_LIMIT : weights == F16 ? 2e-6 : 1e-4; }
+
+// The quantized limits let one value be a step off, yet are thirty times below what truncation would cost.
+double rounding_limit(Type type) {
+    static const double limits[GGML_TYPE_COUNT] = {
+        [F32] = F32_LIMIT, [F16] = 1e-6, [Q8_0] = 3e-6, [Q5_0] = 2e-4, [Q4_0] = 7e-4,
+    };
+    return limits[type];
+}
+
+void add_all_cases(void) {
+    add_elementwise_cases();
+    add_copy_cases();
+    add_row_cases();
+    add_declined_cases();
+    add_product_cases();
+    add_attention_cases();
+    add_fusion_cases();
+    add_layer_cases();
+    add_plan_cache_cases();
+    add_repack_cases();
+    add_backend_cases();
+    add_model_cases();
+}

@@ -1,0 +1,32 @@
+// The families of cases, and the limits that they share.
+#pragma once
+
+#include "harness/graph.h"
+
+// For F32 arithmetic that may differ in its order or in the last bits of a library function.
+#define F32_LIMIT 1e-10
+// The CPU backend computes GELU from an F16 table, and rope's angles by a running product.
+#define COARSE_LIMIT 1e-6
+// Q and the attention weights are rounded to F16.
+#define ATTENTION_LIMIT 2e-5
+
+extern const Type weight_types[7];
+
+// For one product. Activations become F16 beside F16 weights, and F16 or 8-bit groups beside quantized ones.
+double product_limit(Type weights);
+// For a result stored as `type`: a few values may round the other way.
+double rounding_limit(Type type);
+
+void add_all_cases(void);
+void add_elementwise_cases(void);
+void add_copy_cases(void);
+void add_row_cases(void);
+void add_declined_cases(void);
+void add_product_cases(void);
+void add_attention_cases(void);
+void add_fusion_cases(void);
+void add_layer_cases(void);
+void add_plan_cache_cases(void);
+void add_repack_cases(void);
+void add_backend_cases(void);
+void add_model_cases(void);

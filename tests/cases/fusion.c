@@ -1,0 +1,220 @@
+// Short sequences that Kiln fuses, and near misses that it must not fuse wrongly.
+#include "cases.h"
+
+enum { WIDTH = 256, HIDDEN = 512 };
+
+static const int token_counts[] = {1, 3, 40, 200};
+
+typedef struct Fusion {
+    const char *name;
+    void (*build)(Graph *g, Tensor *x, Type type);
+    Type type;
+    int depth; // How many products follow one another; their errors add up.
+    int steps; // How many of the token counts to run. Zero means all.
+    unsigned flags;
+} Fusion;
+
+// The eps is large enough to show if it is dropped.
+static Tensor *normed(Graph *g, Tensor *x) {
+    return ggml_mul(g->ctx, ggml_rms_norm(g->ctx, x, 0.1F), gain(g, x->ne[0]));
+}
+
+static Tensor *project(Graph *g, Type type, Tensor *x, int64_t rows) {
+    return ggml_mul_mat(g->ctx, matrix(g, type, x->ne[0], rows), x);
+}
+
+static Tensor *biased(Graph *g, Tensor *x) { return ggml_add(g->ctx, x, bias(g, x->ne[0])); }
+
+static Tensor *like(Graph *g, const Tensor *x) { return input(g, F32, x->ne); }
+
+static void norm_gain(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    expect(g, normed(g, x));
+}
+
+static void layer_norm_product(Graph *g, Tensor *x, Type type) {
+    Tensor *n = biased(g, ggml_mul(g->ctx, ggml_norm(g->ctx, x, 0.1F), gain(g, WIDTH)));
+    expect(g, ggml_gelu(g->ctx, biased(g, project(g, type, n, HIDDEN))));
+}
+
+static void norm_product(Graph *g, Tensor *x, Type type) { expect(g, project(g, type, normed(g, x), 77)); }
+
+// A model's last norm is its embedding output.
+static void norm_is_output(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    expect(g, n);
+    expect(g, project(g, type, n, 77));
+}
+
+static void norm_read_twice(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    expect(g, ggml_add(g->ctx, project(g, type, n, WIDTH), n));
+}
+
+// This multiplier differs for each token, so it is no gain.
+static void norm_times_input(Graph *g, Tensor *x, Type type) {
+    expect(g, project(g, type, ggml_mul(g->ctx, like(g, x), ggml_rms_norm(g->ctx, x, 0.1F)), 77));
+}
+
+static void qkv(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    expect(g, biased(g, project(g, type, n, WIDTH)));
+    expect(g, biased(g, project(g, Q6_K, n, 48)));
+    expect(g, biased(g, project(g, Q8_0, n, 73)));
+}
+
+// Each product dies before the next, so the allocator gives all three one address.
+static void siblings_share_address(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    for (int i = 0; i < 3; i++) {
+        Tensor *y = ggml_scale(g->ctx, project(g, type, n, WIDTH), 0.5F + (float)i);
+        expect(g, ggml_cpy(g->ctx, y,
+                           ggml_view_1d(g->ctx, kept(g, STATE, F16, DIMS(WIDTH, 201), -1, 1), ggml_nelements(y),
+                                        ggml_row_size(F16, WIDTH))));
+    }
+}
+
+// The second product's input is overwritten in place after the first has read it.
+static void input_changes_between(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    expect(g, project(g, type, n, 77));
+    expect(g, project(g, type, ggml_scale_bias_inplace(g->ctx, n, -2, 0.5F), 77));
+}
+
+static Tensor *gated(Graph *g, Tensor *x, Type type, enum ggml_glu_op op) {
+    Tensor *n = normed(g, x);
+    Tensor *gate = project(g, type, n, HIDDEN);
+    return ggml_glu_split(g->ctx, gate, project(g, type, n, HIDDEN), op);
+}
+
+static void feed_forward(Graph *g, Tensor *x, Type type) {
+    expect(g, ggml_add(g->ctx, project(g, type, gated(g, x, type, GGML_GLU_OP_SWIGLU), WIDTH), x));
+}
+
+static void geglu(Graph *g, Tensor *x, Type type) { expect(g, gated(g, x, type, GGML_GLU_OP_GEGLU)); }
+
+static void gate_is_output(Graph *g, Tensor *x, Type type) {
+    Tensor *y = gated(g, x, type, GGML_GLU_OP_SWIGLU);
+    expect(g, y);
+    expect(g, y->src[0]);
+}
+
+static void up_read_twice(Graph *g, Tensor *x, Type type) {
+    Tensor *y = gated(g, x, type, GGML_GLU_OP_SWIGLU);
+    expect(g, ggml_sub(g->ctx, y, y->src[1]));
+}
+
+// Up comes first in the graph, the two differ in format, and neither fills its last tile.
+static void unlike_gate_and_up(Graph *g, Tensor *x, Type type) {
+    Tensor *up = biased(g, project(g, Q8_0, x, 77));
+    expect(g, up);
+    expect(g, ggml_swiglu_oai(g->ctx, biased(g, project(g, type, x, 77)), up, 1.3F, 0.8F));
+}
+
+static void merged_gate_and_up(Graph *g, Tensor *x, Type type) {
+    expect(g, ggml_swiglu_swapped(g->ctx, project(g, type, x, HIDDEN)));
+}
+
+// The sum may take the address of the product's own input.
+static void residual_is_input(Graph *g, Tensor *x, Type type) {
+    expect(g, ggml_scale(g->ctx, ggml_add(g->ctx, x, project(g, type, x, WIDTH)), 2));
+}
+
+static void bias_and_residual(Graph *g, Tensor *x, Type type) {
+    expect(g, ggml_add(g->ctx, biased(g, project(g, type, x, WIDTH)), like(g, x)));
+}
+
+// The product is the second operand of ops that do not commute, and the first is computed after it.
+static void product_on_the_right(Graph *g, Tensor *x, Type type) {
+    Tensor *y = ggml_sub(g->ctx, like(g, x), project(g, type, x, WIDTH));
+    expect(g, ggml_sub(g->ctx, y, ggml_sqr(g->ctx, x)));
+}
+
+static void chain(Graph *g, Tensor *x, Type type) {
+    Tensor *y = ggml_mul(g->ctx, ggml_silu(g->ctx, biased(g, ggml_scale_bias(g->ctx, x, 3, 0.5F))), like(g, x));
+    y = ggml_div(g->ctx, like(g, x), ggml_exp(g->ctx, ggml_clamp(g->ctx, y, -0.5F, 1)));
+    expect(g, ggml_cast(g->ctx, y, type));
+}
+
+static void long_chain(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    for (int i = 0; i < 12; i++) {
+        x = ggml_add(g->ctx, ggml_scale(g->ctx, x, 0.9F - 0.01F * (float)i), like(g, x));
+    }
+    expect(g, x);
+}
+
+static void diamond(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *shared = ggml_tanh(g->ctx, x);
+    Tensor *square = ggml_mul(g->ctx, shared, shared);
+    expect(g, ggml_sub(g->ctx, ggml_scale(g->ctx, square, 3), ggml_sigmoid(g->ctx, shared)));
+}
+
+// The middle of the chain is read in another order than it was written.
+static void chain_through_transpose(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *squares = ggml_reshape_3d(g->ctx, ggml_tanh(g->ctx, x), 16, 16, x->ne[1]);
+    expect(g, ggml_neg(g->ctx, ggml_add(g->ctx, squares, ggml_transpose(g->ctx, squares))));
+}
+
+// The first result is smaller than the second, which broadcasts it.
+static void chain_into_broadcast(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    expect(g, ggml_mul(g->ctx, x, ggml_exp(g->ctx, input(g, F32, DIMS(1, x->ne[1])))));
+}
+
+// The sum over the experts of a mixture.
+static void sum_of_views(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *parts = ggml_sqr(g->ctx, input(g, F32, DIMS(WIDTH, 6, x->ne[1])));
+    for (int64_t i = 0; i < parts->ne[1]; i++) {
+        x = ggml_add(g->ctx, ggml_view_2d(g->ctx, parts, WIDTH, x->ne[1], parts->nb[2], i * parts->nb[1]), x);
+    }
+    expect(g, x);
+}
+
+static const Fusion fusions[] = {
+    {"norm-gain", norm_gain},
+    {"layer-norm-product", layer_norm_product, F16, 2},
+    {"norm-product", norm_product, Q4_K, 1},
+    {"norm-product", norm_product, F32, 1, 3},
+    {"norm-is-output", norm_is_output, Q6_K, 1, 3},
+    {"norm-read-twice", norm_read_twice, Q8_0, 1, 3},
+    {"norm-times-input", norm_times_input, Q8_0, 1, 3},
+    {"qkv", qkv, Q4_K, 1},
+    {"siblings-share-address", siblings_share_address, Q8_0, 1},
+    {"input-changes-between", input_changes_between, Q8_0, 1, 3},
+    {"feed-forward", feed_forward, Q4_K, 3},
+    {"feed-forward", feed_forward, F16, 3},
+    {"geglu", geglu, Q4_0, 2, 3},
+    {"gate-is-output", gate_is_output, Q4_K, 2, 3},
+    {"up-read-twice", up_read_twice, Q4_K, 2, 3},
+    {"unlike-gate-and-up", unlike_gate_and_up, Q5_0, 2, 3},
+    {"merged-gate-and-up", merged_gate_and_up, Q8_0, 2, 3},
+    {"residual-is-input", residual_is_input, Q4_0, 1},
+    {"bias-and-residual", bias_and_residual, Q5_0, 1},
+    {"product-on-the-right", product_on_the_right, Q8_0, 1, 3},
+    {"chain", chain, F16, 1, .flags = SAMPLE},
+    {"long-chain", long_chain},
+    {"diamond", diamond},
+    {"chain-through-transpose", chain_through_transpose},
+    {"chain-into-broadcast", chain_into_broadcast},
+    {"sum-of-views", sum_of_views},
+};
+
+static void build_fusion(Graph *g, const void *params) {
+    const Fusion *p = params;
+    // The scale makes x a result, whose address the allocator reuses as it does a layer's input.
+    Tensor *x = ggml_scale(g->ctx, input(g, F32, DIMS(WIDTH, token_counts[g->step])), 1.5F);
+    p->build(g, x, p->type);
+}
+
+void add_fusion_cases(void) {
+    FOR_EACH(Fusion, row, fusions) {
+        double limit = row->depth ? row->depth * product_limit(row->type) : F32_LIMIT;
+        int steps = row->steps ? row->steps : (int)COUNT(token_counts);
+        add_case((Case){.build = build_fusion, PARAMS(*row), limit, ALIASED | row->flags, steps}, "fusion/%s/%s",
+                 row->name, ggml_type_name(row->type));
+    }
+}

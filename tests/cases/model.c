@@ -1,0 +1,155 @@
+// Tiny models through libllama: the logits on the device against those on the CPU backend.
+#include "model_file.h"
+
+#include "harness/compare.h"
+
+#include <llama.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PROMPT = 40, GENERATED = 6, TOKENS = PROMPT + GENERATED };
+
+typedef struct Model {
+    const Architecture *arch;
+    Formats formats;
+    bool flash;
+    unsigned flags;
+    bool streamed; // Loaded without mmap, which uploads through pinned memory and events.
+} Model;
+
+static const Model models[] = {
+    {&llama, {F32, F32, F32}, true},           {&llama, {F16, F16, F16}, true},
+    {&llama, {F16, F16, F16}, false},          {&llama, {Q4_K, Q6_K, Q6_K}, true, .streamed = true},
+    {&llama, {Q4_K, Q6_K, Q6_K}, false},       {&qwen2, {Q4_0, Q4_0, Q4_0}, true},
+    {&qwen2, {Q4_0, Q4_0, Q4_0}, false},       {&qwen3, {Q8_0, Q8_0, Q8_0}, true},
+    {&qwen3, {Q8_0, Q8_0, Q8_0}, false},       {&smollm2, {Q5_0, Q8_0, Q4_K}, true},
+    {&smollm2, {Q5_0, Q8_0, Q4_K}, false},     {&qwen2, {F16, F16, F16}, true, LARGE},
+    {&qwen3, {F16, F16, F16}, true, LARGE},    {&qwen3, {Q4_K, Q6_K, Q4_K}, true, LARGE},
+    {&smollm2, {F16, F16, F16}, false, LARGE}, {&smollm2, {Q8_0, Q8_0, Q8_0}, true, LARGE},
+};
+
+static char host_log[1 << 16];
+
+static void collect_log(enum ggml_log_level level, const char *text, void *context) {
+    (void)context;
+    size_t length = strlen(host_log);
+    if (level == GGML_LOG_LEVEL_ERROR) {
+        fputs(text, stderr);
+    } else if (level != GGML_LOG_LEVEL_DEBUG) {
+        snprintf(host_log + length, sizeof host_log - length, "%s", text);
+    }
+}
+
+static void check_logged(const char *topic, const char *wanted) {
+    if (!strstr(host_log, wanted)) {
+        const char *line = strstr(host_log, topic);
+        line = line ? line : "nothing of it";
+        report("wanted \"%.*s\" in the host's log, which says: %.*s", (int)strcspn(wanted, "\n"), wanted,
+               (int)strcspn(line, "\n"), line);
+    }
+}
+
+// The host quietly runs on the CPU whatever the device declines, and the logits would then agree for no good reason.
+static void check_offloaded(void) {
+    char layers[64];
+    snprintf(layers, sizeof layers, "offloaded %d/%d layers", MODEL_LAYERS + 1, MODEL_LAYERS + 1);
+    check_logged("offloaded", layers);
+    check_logged("graph splits", "graph splits = 2\n"); // The first is the embedding lookup.
+}
+
+// Runs the prompt as one batch and the rest token by token, and keeps the logits of each batch's last token.
+static void decode(struct llama_context *context, float *logits) {
+    Random random = random_from("tokens", 0);
+    llama_token tokens[TOKENS];
+    for (int i = 0; i < TOKENS; i++) {
+        tokens[i] = (llama_token)random_below(&random, MODEL_VOCABULARY);
+    }
+    for (int done = 0, count = PROMPT; done < TOKENS; done += count, count = 1, logits += MODEL_VOCABULARY) {
+        if (!CHECK(llama_decode(context, llama_batch_get_one(tokens + done, count)) == 0)) {
+            return;
+        }
+        memcpy(logits, llama_get_logits_ith(context, -1), MODEL_VOCABULARY * sizeof *logits);
+    }
+}
+
+// With no device, everything runs on the CPU backend.
+static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device, const Tensor *logits) {
+    host_log[0] = '\0';
+    ggml_backend_dev_t devices[] = {device, NULL};
+    struct llama_model_params model_params = llama_model_default_params();
+    model_params.devices = devices;
+    model_params.n_gpu_layers = device ? MODEL_LAYERS + 1 : 0;
+    model_params.use_mmap = !p->streamed;
+    model_params.use_extra_bufts = false;
+    struct llama_model *model = llama_model_load_from_file(path, model_params);
+    if (!CHECK(model != NULL)) {
+        return;
+    }
+    struct llama_context_params params = llama_context_default_params();
+    params.n_batch = params.n_ubatch = 64;
+    params.n_threads = params.n_threads_batch = 1;
+    params.flash_attn_type = p->flash ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    struct llama_context *context = llama_init_from_model(model, params);
+    if (CHECK(context != NULL)) {
+        if (device) {
+            check_offloaded();
+        }
+        decode(context, logits->data);
+        // The second time, the weights are repacked and every plan is cached.
+        if (device && !has_failed()) {
+            float *again = allocate(ggml_nbytes(logits));
+            llama_memory_clear(llama_get_memory(context), true);
+            decode(context, again);
+            compare_bytes("logits of the same tokens again", logits->data, again, ggml_nbytes(logits));
+            free(again);
+        }
+    }
+    llama_free(context);
+    llama_model_free(model);
+}
+
+static void compare_logits(const Model *p, const char *path) {
+    struct ggml_context *ctx = new_context();
+    Tensor *wanted = new_tensor(ctx, F32, DIMS(MODEL_VOCABULARY, 1 + GENERATED));
+    Tensor *got = ggml_dup_tensor(ctx, wanted);
+    wanted->data = allocate(ggml_nbytes(wanted));
+    got->data = allocate(ggml_nbytes(got));
+    bool on_cpu = ggml_backend_dev_type(subject.device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+
+    llama_log_set(collect_log, NULL);
+    evaluate(p, path, NULL, wanted);
+    evaluate(p, path, on_cpu ? NULL : subject.device, got);
+    llama_log_set(NULL, NULL);
+    if (!has_failed()) {
+        // Most of this allowance is for the CPU backend's own rounding.
+        compare_values("logits", wanted, got->data, ggml_is_quantized(p->formats.main) ? 3e-3 : 1e-5);
+    }
+    free(got->data);
+    free(wanted->data);
+    ggml_free(ctx);
+}
+
+static void run_model(const void *params) {
+    const Model *p = params;
+    const char *folder = getenv("TMPDIR");
+    char path[4096];
+    snprintf(path, sizeof path, "%s/kiln-test-model-XXXXXX", folder && *folder ? folder : "/tmp");
+    int file = mkstemp(path);
+    if (file < 0) {
+        die("cannot create %s", path);
+    }
+    close(file);
+    if (CHECK(write_model(path, p->arch, p->formats))) {
+        compare_logits(p, path);
+    }
+    unlink(path);
+}
+
+void add_model_cases(void) {
+    FOR_EACH(Model, row, models) {
+        add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags}, "model/%s/%s/%s", row->arch->name,
+                 ggml_type_name(row->formats.main), row->flash ? "flash" : "unflashed");
+    }
+}

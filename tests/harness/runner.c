@@ -1,0 +1,239 @@
+#include "runner.h"
+
+#include "compare.h"
+#include "reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    RUNS = 3,      // A plan is launched directly, then recorded, then replayed.
+    POISON = 0xff, // NaN in F16 and F32.
+};
+
+typedef struct Step {
+    const Runner *runner;
+    Graph g;
+    struct ggml_context *device_ctx;
+    struct ggml_cgraph *host_graph;
+    struct ggml_cgraph *device_graph;
+    Arena arena;
+    void *before[MAX_SLOTS]; // What each run must start from.
+    void *first[MAX_SLOTS];  // What the first run gave.
+} Step;
+
+static Tensor *on_device(Graph *g, Tensor *host) { return host ? slot_of(g, host)->device : NULL; }
+
+static void copy_graph(Step *s) {
+    Graph *g = &s->g;
+    int index = 0;
+    for (Tensor *t = ggml_get_first_tensor(g->ctx); t; t = ggml_get_next_tensor(g->ctx, t)) {
+        ggml_format_name(t, "%s#%d", t->op == GGML_OP_NONE ? "leaf" : ggml_op_desc(t), index++);
+        Slot *slot = slot_of(g, t);
+        slot->device = ggml_dup_tensor(s->device_ctx, t);
+        *slot->device = *t;
+        slot->device->data = NULL;
+        slot->device->view_src = on_device(g, t->view_src);
+        for (int i = 0; i < GGML_MAX_SRC; i++) {
+            slot->device->src[i] = on_device(g, t->src[i]);
+        }
+    }
+    s->host_graph = ggml_new_graph(g->ctx);
+    s->device_graph = ggml_new_graph(s->device_ctx);
+    for (int i = 0; i < g->result_count; i++) {
+        ggml_build_forward_expand(s->host_graph, g->results[i]);
+        ggml_build_forward_expand(s->device_graph, on_device(g, g->results[i]));
+    }
+}
+
+static void place_on_host(Graph *g) {
+    for (Tensor *t = ggml_get_first_tensor(g->ctx); t; t = ggml_get_next_tensor(g->ctx, t)) {
+        if (t->view_src) {
+            t->data = (char *)t->view_src->data + t->view_offs;
+        } else if (!t->data) {
+            t->data = memset(allocate(ggml_nbytes(t)), POISON, ggml_nbytes(t));
+        }
+    }
+}
+
+static void store_open(Store *store, int count) {
+    store->count = count;
+    for (Kept *entry = store->kept; entry < store->kept + count; entry++) {
+        ggml_format_name(&entry->device, "%s#%td", entry->role == WEIGHT ? "weight" : "state", entry - store->kept);
+        arena_add(entry->role == WEIGHT ? &store->weights : &store->state, &entry->device);
+    }
+    arena_open(&store->weights, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    arena_open(&store->state, GGML_BACKEND_BUFFER_USAGE_ANY);
+    for (Kept *entry = store->kept; entry < store->kept + count; entry++) {
+        upload(&entry->device, entry->host.data);
+    }
+}
+
+// Reading a weight may undo its repacking, so this waits until the last step is over.
+void store_close(Store *store) {
+    for (Kept *entry = store->kept; entry < store->kept + store->count; entry++) {
+        if (!entry->written && !subject.compile_only) {
+            compare_stored(entry->device.name, entry->host.data, &entry->device, 0, ggml_nbytes(&entry->host));
+        }
+        free(entry->host.data);
+    }
+    arena_close(&store->weights);
+    arena_close(&store->state);
+}
+
+static bool is_aliased(const Step *s) { return s->runner->test->flags & ALIASED; }
+
+static void place_on_device(Step *s) {
+    Slot *end = s->g.slots + s->g.slot_count;
+    for (Slot *slot = s->g.slots; slot < end; slot++) {
+        if (slot->kept) {
+            const Tensor *home = &slot->kept->device;
+            CHECK(ggml_backend_tensor_alloc(home->buffer, slot->device, home->data) == GGML_STATUS_SUCCESS);
+        } else if (!slot->host->view_src && !is_aliased(s)) {
+            arena_add(&s->arena, slot->device);
+        }
+    }
+    if (is_aliased(s)) {
+        // Left to itself, the allocator keeps its addresses for a graph that differs only in edges or flags.
+        CHECK(ggml_gallocr_reserve(s->runner->allocator, s->device_graph));
+        CHECK(ggml_gallocr_alloc_graph(s->runner->allocator, s->device_graph));
+        return;
+    }
+    arena_open(&s->arena, GGML_BACKEND_BUFFER_USAGE_ANY);
+    for (Slot *slot = s->g.slots; slot < end; slot++) {
+        if (slot->host->view_src) {
+            CHECK(ggml_backend_view_init(slot->device) == GGML_STATUS_SUCCESS);
+        }
+    }
+}
+
+// Says whether the graph is to be computed.
+static bool check_support(const Step *s) {
+    int count = ggml_graph_n_nodes(s->device_graph);
+    bool must_decline = s->runner->test->flags & DECLINED;
+    for (int i = 0; i < count; i++) {
+        const Tensor *node = ggml_graph_node(s->device_graph, i);
+        bool wanted = !(must_decline && i == count - 1);
+        if (ggml_backend_dev_supports_op(subject.device, node) != wanted) {
+            report("step %d: the device %s %s", s->g.step, wanted ? "declines" : "accepts", node->name);
+            return false;
+        }
+    }
+    return CHECK(count > 0) && !must_decline;
+}
+
+static void save_leaves(Step *s) {
+    for (int i = 0; i < s->g.slot_count; i++) {
+        const Slot *slot = &s->g.slots[i];
+        if (slot->role == INPUT) {
+            size_t size = ggml_nbytes(slot->host);
+            s->before[i] = memcpy(allocate(size), slot->host->data, size);
+        } else if (slot->kept && slot->compared) {
+            s->before[i] = download(slot->device);
+        }
+    }
+}
+
+// The poison goes first, because the graph allocator lets results share addresses with inputs.
+static void reset_device(Step *s) {
+    for (int i = 0; i < s->g.slot_count; i++) {
+        Tensor *t = s->g.slots[i].device;
+        if (s->g.slots[i].role == COMPUTED && !t->view_src && t->data && ggml_nbytes(t) > 0) {
+            ggml_backend_tensor_memset(t, POISON, 0, ggml_nbytes(t));
+        }
+    }
+    for (int i = 0; i < s->g.slot_count; i++) {
+        if (s->before[i] && s->g.slots[i].device->data) {
+            upload(s->g.slots[i].device, s->before[i]);
+        }
+    }
+}
+
+static void check_run(Step *s, int run) {
+    for (int i = 0; i < s->g.slot_count; i++) {
+        const Slot *slot = &s->g.slots[i];
+        size_t size = ggml_nbytes(slot->host);
+        char what[2 * GGML_MAX_NAME];
+        const char *complaint = !slot->compared ? " was overwritten" : run > 1 ? " differs from run 1" : "";
+        snprintf(what, sizeof what, "step %d, run %d, %s%s", s->g.step, run, slot->host->name, complaint);
+        if (slot->compared && run == 1) {
+            s->first[i] = download(slot->device);
+            compare_values(what, slot->host, s->first[i], s->runner->test->limit);
+        } else if (slot->compared) {
+            compare_stored(what, s->first[i], slot->device, 0, size);
+        } else if (slot->role == INPUT && !is_aliased(s)) {
+            compare_stored(what, s->before[i], slot->device, 0, size);
+        }
+    }
+}
+
+static void compute_and_check(Step *s) {
+    if (s->g.prepare) {
+        s->g.prepare(&s->g);
+    }
+    save_leaves(s);
+    if (!subject.compile_only) {
+        compute_reference(s->host_graph);
+    }
+    for (int run = 1; run <= RUNS && !has_failed(); run++) {
+        reset_device(s);
+        enum ggml_status status = ggml_backend_graph_compute(s->runner->backend, s->device_graph);
+        if (status != GGML_STATUS_SUCCESS) {
+            report("step %d, run %d: %s", s->g.step, run, ggml_status_to_string(status));
+        } else if (!subject.compile_only) {
+            check_run(s, run);
+        }
+    }
+}
+
+static void step_free(Step *s) {
+    arena_close(&s->arena);
+    for (int i = 0; i < s->g.slot_count; i++) {
+        const Slot *slot = &s->g.slots[i];
+        if (!slot->kept && !slot->host->view_src) {
+            free(slot->host->data);
+        }
+        free(s->before[i]);
+        free(s->first[i]);
+    }
+    ggml_free(s->device_ctx);
+    ggml_free(s->g.ctx);
+}
+
+void run_step(Runner *runner, int step) {
+    const Case *test = runner->test;
+    Step s = {
+        .runner = runner,
+        .g = {.ctx = new_context(), .step = step, .random = random_from(test->name, step), .kept = runner->store->kept},
+        .device_ctx = new_context(),
+    };
+    test->build(&s.g, test->params);
+    copy_graph(&s);
+    place_on_host(&s.g);
+    if (step == 0) {
+        store_open(runner->store, s.g.kept_count);
+    }
+    place_on_device(&s);
+    if (check_support(&s) && !has_failed()) {
+        compute_and_check(&s);
+    }
+    step_free(&s);
+}
+
+Runner runner_open(const Case *test, Store *store, ggml_backend_t backend) {
+    return (Runner){test, store, backend, ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend))};
+}
+
+void runner_close(Runner *runner) { ggml_gallocr_free(runner->allocator); }
+
+void run_graph_case(const Case *test) {
+    Store store = {0};
+    Runner runner = runner_open(test, &store, subject.backend);
+    int step = 0;
+    do {
+        run_step(&runner, step);
+    } while (++step < test->steps && !has_failed());
+    runner_close(&runner);
+    store_close(&store);
+}
