@@ -1,0 +1,71 @@
+# Kiln's entry points. Each one installs what it needs under .deps; CMake does the building.
+#
+#   make          build/libggml-kiln.so, build/libggml-kiln-preload.so and build/kiln
+#   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
+#   make test     the C suite, then stock programs on a real model
+#   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
+#   make lint     formatting, static analysis and types; needs clang-format and clang-tidy
+#   make clean    remove build/ and keep .deps/
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+VENV := .deps/venv
+PY := $(VENV)/bin/python
+CMAKE := .deps/build/bin/cmake
+CONFIGURE := $(CMAKE) -B build --log-level=NOTICE -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/build" \
+	-DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+COMPILE := $(CMAKE) --build build --parallel $(JOBS)
+ON_DEVICE := $(PY) -m tools.runtimes
+
+pip = $(1:%=$(VENV)/%.installed)
+MODEL_PACKAGES := $(call pip,gguf huggingface_hub safetensors)
+
+# The user's text reaches recipes through the environment alone, so neither make nor the shell expands it.
+$(foreach name,MODEL PROMPT ROWS PEER WHISPER,$(eval override export $(name) := $$(value $(name))))
+MAKEOVERRIDES :=
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test bench lint clean with-tests prefix-build prefix-llama prefix-opencl prefix-nvrtc
+.NOTPARALLEL: # the installers share one venv and one package cache
+
+all: prefix-build
+	$(CONFIGURE)
+	$(COMPILE)
+
+with-tests: prefix-build prefix-llama
+	$(CONFIGURE) -DKILN_TEST_HOST="$(CURDIR)/.deps/llama"
+	$(COMPILE)
+
+demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
+	@$(ON_DEVICE) $(PY) -m tools.demo --model="$$MODEL" --prompt="$$PROMPT"
+
+test: $(MODEL_PACKAGES) $(call pip,pytest) with-tests prefix-opencl prefix-nvrtc
+	$(PY) -m tools.model F16 Q8_0 Q4_K_M
+	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --output-on-failure --no-tests=error
+	$(ON_DEVICE) $(PY) -m pytest
+
+bench: all prefix-llama $(call pip,numpy)
+	@$(ON_DEVICE) $(PY) bench/run.py --host .deps/llama/bin --kiln build/kiln --models .deps/models \
+		--rows="$$ROWS" --peer="$$PEER" --whisper="$$WHISPER"
+
+# clang-tidy needs the generated sources, and mypy the packages that the scripts import.
+lint: $(MODEL_PACKAGES) $(call pip,ruff mypy) with-tests
+	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format --dry-run -Werror
+	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy -p build --quiet --warnings-as-errors='*'
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+
+clean:
+	rm -rf build
+
+prefix-build prefix-llama prefix-opencl prefix-nvrtc: prefix-%: $(call pip,py-rattler)
+	@$(PY) -m tools.prefix $*
+
+$(VENV)/%.installed: tools/constraints.txt | $(VENV)/bin/pip
+	$(PY) -m pip install --no-cache-dir --disable-pip-version-check --constraint $< $*
+	@touch $@
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,10 @@
+"""Where the Makefile leaves things."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+KILN = ROOT / "build" / "kiln"
+DEPS = ROOT / ".deps"
+CACHE = DEPS / "cache"
+MODELS = DEPS / "models"
+LLAMA_BIN = DEPS / "llama" / "bin"
