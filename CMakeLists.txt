@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.21)
+project(ggml-kiln VERSION 0.1.0 LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+add_compile_options(-Wall -Wextra -Wshadow)
+
+find_package(Threads REQUIRED)
+find_path(XXHASH_HEADERS xxhash.h REQUIRED)
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+
+include(cmake/embed_kernels.cmake)
+embed_kernels(${CMAKE_SOURCE_DIR}/kernels ${CMAKE_BINARY_DIR}/kernel_sources.c)
+
+# Everything below the host layer, which the command needs too.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/host/[^/]*$")
+add_library(kiln-core STATIC ${core_sources} ${CMAKE_BINARY_DIR}/kernel_sources.c)
+target_include_directories(kiln-core PUBLIC src kernels include)
+target_include_directories(kiln-core SYSTEM PRIVATE ${XXHASH_HEADERS} ${OPENCL_HEADERS})
+target_compile_definitions(kiln-core PUBLIC _GNU_SOURCE)
+target_compile_options(kiln-core PUBLIC -fvisibility=hidden)
+target_link_libraries(kiln-core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+# Hosts keep pointers into a plug-in that they have unloaded, so it stays mapped.
+file(GLOB host_sources CONFIGURE_DEPENDS src/host/*.c)
+add_library(ggml-kiln SHARED ${host_sources})
+target_link_libraries(ggml-kiln PRIVATE kiln-core)
+target_link_options(ggml-kiln PRIVATE -Wl,-z,nodelete -Wl,--no-undefined)
+
+add_library(ggml-kiln-preload MODULE cli/preload.c)
+target_compile_definitions(ggml-kiln-preload PRIVATE _GNU_SOURCE)
+target_link_libraries(ggml-kiln-preload PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(kiln cli/main.c cli/devices.c cli/run.c)
+target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kiln PRIVATE kiln-core)
+
+if(KILN_TEST_HOST)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

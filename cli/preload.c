@@ -1,0 +1,11 @@
+// Loads the plug-in into a host whose backends are linked in, and which therefore never reads GGML_BACKEND_PATH.
+// A host with no backend yet is left alone: it loads them all, Kiln included, only while its list is empty.
+#include <dlfcn.h>
+#include <stdlib.h>
+
+__attribute__((constructor)) static void load_kiln(void) {
+    size_t (*backend_count)(void) = (size_t(*)(void))dlsym(RTLD_DEFAULT, "ggml_backend_reg_count");
+    void *(*load)(const char *) = (void *(*)(const char *))dlsym(RTLD_DEFAULT, "ggml_backend_load");
+    const char *plugin = getenv("GGML_BACKEND_PATH");
+    if (backend_count && load && plugin && backend_count()) load(plugin);
+}

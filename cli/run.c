@@ -1,0 +1,59 @@
+// Hosts that load their backends heed GGML_BACKEND_PATH. Hosts that link them in do not, and get the preload library.
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "commands.h"
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+static bool find_beside_program(const char *name, char *path, size_t size) {
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program)) return log_error("cannot find its own folder (%s); mount /proc", strerror(errno));
+    snprintf(path, size, "%.*s/%s", (int)(strrchr(program, '/') - program), program, name);
+    return !access(path, R_OK) || log_error("cannot read %s (%s); keep it in one folder with the kiln command", path, strerror(errno));
+}
+
+// LD_PRELOAD cannot name a path with a space or a colon in it, but it can name an open file.
+static bool preload(const char *library) {
+    const char *earlier = getenv("LD_PRELOAD");
+    char open_file[64], *list;
+    if (strpbrk(library, " :")) {
+        FILE *file = fopen(library, "r");
+        if (!file) return log_error("cannot open %s (%s)", library, strerror(errno));
+        snprintf(open_file, sizeof open_file, "/proc/%d/fd/%d", (int)getpid(), fileno(file));
+        library = open_file;
+    }
+    if (asprintf(&list, "%s%s%s", earlier ? earlier : "", earlier ? ":" : "", library) < 0) return false;
+    const bool set = !setenv("LD_PRELOAD", list, 1);
+    free(list);
+    return set;
+}
+
+int command_run(int count, char **arguments) {
+    char **end = arguments + count;
+    for (; arguments < end && **arguments == '-'; arguments++) {
+        if (!strcmp(*arguments, "--")) {
+            arguments++;
+            break;
+        }
+        if (!strncmp(*arguments, "--trace=", 8)) setenv("GGML_KILN_TRACE", *arguments + 8, 1);
+        else if (strcmp(*arguments, "--trace") != 0) return usage(!strcmp(*arguments, "--help") ? NULL : "unknown option ", *arguments);
+        else if (++arguments == end || !strcmp(*arguments, "--")) return usage("--trace needs a file", "");
+        else setenv("GGML_KILN_TRACE", *arguments, 1);
+    }
+    if (arguments == end) return usage("run needs a command", "");
+
+    char plugin[PATH_MAX + 32], loader[PATH_MAX + 32];
+    if (!find_beside_program("libggml-kiln.so", plugin, sizeof plugin) || !find_beside_program("libggml-kiln-preload.so", loader, sizeof loader) ||
+        !preload(loader) || setenv("GGML_BACKEND_PATH", plugin, 1))
+        return EXIT_CANNOT_RUN;
+    execvp(*arguments, arguments);
+    const int error = errno;
+    log_error("cannot run '%s' (%s); give its path, or put its folder in PATH", *arguments, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

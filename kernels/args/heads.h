@@ -1,0 +1,36 @@
+#pragma once
+#include "args/operand.h"
+
+// Up to three jobs, for queries, keys and values, each of which norms, rotates and stores its heads.
+#define MAX_JOBS 3
+#define HEAD_LANES 16u
+
+// The constants JOB_0 to JOB_2 each hold one code: the source's format in the low byte, then these.
+enum {
+    JOB_RESULT_SHIFT = 8,
+    JOB_NORMS = 1 << 16,
+    JOB_GAINS = 1 << 17,
+    JOB_ROTATES = 1 << 18,
+    JOB_SCATTERS = 1 << 19 // a token's result goes to the row that `rows` names
+};
+
+typedef struct {
+    Operand source, result; // by element, head, token and batch
+    Address gain, rows;
+    float epsilon;
+    u32 size, heads, unused;
+} HeadJob;
+
+// The jobs that rotate do so alike.
+typedef struct {
+    Address positions, factors;
+    float log2_step, frequency_scale, extrapolation, magnitude, ramp_start, ramp_slope;
+    u32 pairs, unused;
+} Rotation;
+
+typedef struct {
+    HeadJob jobs[MAX_JOBS];
+    Rotation rotation;
+    u32 tokens;
+    u32 shares; // work-groups for each token
+} HeadsArgs;

@@ -1,0 +1,14 @@
+// Kernel arguments are declared once, in this folder, for host and kernels. Structs have no hidden padding.
+#pragma once
+
+#ifndef KERNEL_NAME
+#include <base/types.h> // kernels have these from their prelude
+#endif
+
+typedef u64 Address;
+
+// Strides are in bytes, and zero along a dimension that is broadcast.
+typedef struct {
+    Address at;
+    u64 stride[4];
+} Operand;

@@ -1,0 +1,76 @@
+#pragma once
+#include "args/steps.h"
+
+// Products that share an input run as one launch. A GATED launch has two, and the second is an operand of the first.
+#define MAX_MATRICES 3
+
+enum { NO_NORM, RMS_NORM, LAYER_NORM };
+
+// The forms in which products take their input. A record is one tile's length of one column.
+enum {
+    PACK_BYTES,        // records of int8, with a scale and a sum for every 16
+    PACK_FLOATS,       // records of F32
+    PACK_BLOCK_HALVES, // an image of F16, in the order that tiles of blocks are multiplied in
+    PACK_DENSE_HALVES  // the same, for dense weights
+};
+
+#define BYTE_RECORD 384u
+#define FLOAT_RECORD 1024u
+#define IMAGE_ROW 128u // bytes of one column in one slab of an image
+
+// Shared memory of the matrix-vector kernel: a header, the warps' rings, the records, then the partial sums.
+#define MATVEC_HEADER 1024u
+#define MATVEC_PARTIAL 256u
+
+typedef struct {
+    Operand x;
+    Address gain, bias;
+    float epsilon;
+    u32 length;
+} Input;
+
+typedef struct {
+    Address values;
+    Address factors; // a float for each column, which its sums are multiplied by
+    u32 batch_columns, columns; // padded: in each batch, and in all
+} Packed;
+
+typedef struct {
+    Operand weights, result;
+    u32 rows;
+    u32 first_band; // among those of all the launch's matrices
+} Matrix;
+
+// Expert products are batches of one column, indexed by slot and token. For many tokens these pairs are sorted by expert
+// into tiles of columns.
+#define PAIR_TOKEN_SHIFT 12
+typedef struct {
+    Operand ids;
+    Address column_of_pair, pair_of_column, expert_of_tile, tile_count;
+    u32 experts, unused;
+} Routes;
+
+typedef struct {
+    Routes routes;
+    u32 slots, tokens;
+} RouteArgs;
+
+typedef struct {
+    Input input;
+    Packed packed;
+    Address column_of_pair;
+    u32 extent[4];
+} PackArgs;
+
+typedef struct {
+    Matrix matrices[MAX_MATRICES];
+    Step steps[MAX_STEPS];
+    Input input;
+    Packed packed;
+    Routes routes;
+    Address partial_sums; // [split][packed column][row of all matrices]
+    u32 columns, batches[2], repeats[2];
+    u32 bands;  // of all matrices, counting a gated pair once
+    u32 shares; // work-groups along the rows
+    u32 splits; // along the length
+} ProductArgs;

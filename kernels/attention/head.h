@@ -1,0 +1,66 @@
+// Norms and rotates one head, in the registers of HEAD_LANES lanes. Each holds HEAD_PAIRS pairs of elements.
+#include "args/heads.h"
+#include "common/place.h"
+#include "common/reduce.h"
+#include "formats/values.h"
+
+INLINE u32 job_code(u32 job) { return job == 0 ? JOB_0 : job == 1 ? JOB_1 : JOB_2; }
+
+// The cosine and sine for each pair at one token's position. By the whole work-group; a barrier must follow.
+INLINE void find_turns(Env env, const Rotation *r, u32 token, LOCAL float2 *turns) {
+    if (!((JOB_0 | JOB_1 | JOB_2) & JOB_ROTATES)) return;
+    for (u32 pair = thread_index(); pair < r->pairs; pair += THREADS) {
+        float angle = (float)((GLOBAL const i32 *)at(env, r->positions))[token] * exp2(r->log2_step * (float)pair);
+        if (FACTORS) angle /= ((GLOBAL const float *)at(env, r->factors))[pair];
+        const float kept = (1 - fmin(1.0f, fmax(0.0f, ((float)pair - r->ramp_start) * r->ramp_slope))) * r->extrapolation;
+        angle *= r->frequency_scale * (1 - kept) + kept;
+        const float laps = rint(angle * 0.159154943f); // taken off with 2 pi in two floats, to lose nothing
+        const float2 turn = cosine_and_sine(fma(laps, 1.74845553e-7f, fma(laps, -6.28318548f, angle)));
+        turns[pair] = make_float2(turn.x * r->magnitude, turn.y * r->magnitude);
+    }
+}
+
+typedef struct {
+    float v[2 * HEAD_PAIRS];
+    u32 element[2 * HEAD_PAIRS]; // past the head's size for none
+} Head;
+
+// Lanes with nothing to do call this too, since it exchanges values.
+INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool active, LOCAL const float2 *turns) {
+    const HeadJob *j = &a->jobs[job];
+    const u32 code = job_code(job), rotated = code & JOB_ROTATES ? a->rotation.pairs : 0, lane = thread_index() % HEAD_LANES;
+    GLOBAL const u8 *source = element_at(env, &j->source, place);
+    Head head;
+    float gains[2 * HEAD_PAIRS], squares = 0;
+    UNROLLED(i, 2 * HEAD_PAIRS) {
+        const u32 pair = i / 2 * HEAD_LANES + lane;
+        head.element[i] = !active ? j->size : HALVES_PAIR && pair < rotated ? pair + i % 2 * rotated : 2 * pair + i % 2;
+        const bool exists = head.element[i] < j->size;
+        head.v[i] = exists ? load_value(code & 255, source, head.element[i]) : 0;
+        gains[i] = exists && code & JOB_GAINS ? load_value(FORMAT_F32, at(env, j->gain), head.element[i]) : 1;
+        squares = fma(head.v[i], head.v[i], squares);
+    }
+    if (code & JOB_NORMS) {
+        const float factor = rsqrt(reduce_lanes(env, SUM, HEAD_LANES, squares) / (float)j->size + j->epsilon);
+        UNROLLED(i, 2 * HEAD_PAIRS) head.v[i] *= factor * gains[i];
+    }
+    UNROLLED(i, HEAD_PAIRS) {
+        if (i * HEAD_LANES + lane >= rotated) continue;
+        const float2 turn = turns[i * HEAD_LANES + lane];
+        const float x = head.v[2 * i], y = head.v[2 * i + 1];
+        head.v[2 * i] = x * turn.x - y * turn.y, head.v[2 * i + 1] = x * turn.y + y * turn.x;
+    }
+    return head;
+}
+
+INLINE i64 result_row(Env env, const HeadsArgs *a, u32 job, u32 token) {
+    return job_code(job) & JOB_SCATTERS ? ((GLOBAL const i64 *)at(env, a->jobs[job].rows))[token] : token;
+}
+
+INLINE void store_head(Env env, const HeadsArgs *a, u32 job, Place place, i64 row, const Head *head) {
+    const u32 format = job_code(job) >> JOB_RESULT_SHIFT & 255;
+    GLOBAL u8 *result = row_at(env, &a->jobs[job].result, place.i[1], (u32)row, place.i[3]);
+    UNROLLED(i, 2 * HEAD_PAIRS) {
+        if (head->element[i] < a->jobs[job].size) store_dense(format, result + head->element[i] * shape_of(format).bytes, head->v[i]);
+    }
+}

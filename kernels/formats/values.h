@@ -1,0 +1,93 @@
+// Reads and writes the values of a row, in any format.
+#include "formats/blocks.h"
+
+INLINE float load_dense(u32 format, GLOBAL const u8 *p) {
+    if (format == FORMAT_F16) return load_half(p);
+    if (format == FORMAT_BF16) return as_float(load_u16(p) << 16);
+    if (format == FORMAT_I16) return (float)(short)load_u16(p);
+    if (format == FORMAT_I32) return (float)*(GLOBAL const i32 *)p;
+    return *(GLOBAL const float *)p;
+}
+
+INLINE u32 to_bfloat(float v) {
+    const u32 bits = as_uint(v);
+    return v != v ? bits >> 16 | 64 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+INLINE void store_dense(u32 format, GLOBAL u8 *p, float v) {
+    if (format == FORMAT_F16) *(GLOBAL u16 *)p = (u16)to_halves(v, 0);
+    else if (format == FORMAT_BF16) *(GLOBAL u16 *)p = (u16)to_bfloat(v);
+    else if (format == FORMAT_I16) *(GLOBAL short *)p = (short)v;
+    else if (format == FORMAT_I32) *(GLOBAL i32 *)p = (i32)v;
+    else *(GLOBAL float *)p = v;
+}
+
+INLINE i64 load_index(u32 format, GLOBAL const u8 *p) {
+    return format == FORMAT_I64 ? *(GLOBAL const i64 *)p : *(GLOBAL const i32 *)p;
+}
+
+INLINE GLOBAL const u8 *block_holding(u32 format, GLOBAL const u8 *row, u32 i) {
+    return row + (u64)(i / shape_of(format).weights) * shape_of(format).bytes;
+}
+
+// Four or eight values from a multiple of that count on. A dense row must be aligned to 16 bytes.
+INLINE void load_run(u32 format, GLOBAL const u8 *row, u32 first, u32 count, float *v) {
+    GLOBAL const u8 *p = block_holding(format, row, first);
+    if (format == FORMAT_F32) {
+        UNROLLED(i, count / 4) {
+            const float4 four = ((GLOBAL const float4 *)p)[i];
+            UNROLLED(j, 4) v[4 * i + j] = float_of(four, j);
+        }
+    } else if (is_dense(format)) {
+        uint4 pairs = make_uint4(0u, 0u, 0u, 0u);
+        if (count == 8) {
+            pairs = *(GLOBAL const uint4 *)p;
+        } else {
+            const uint2 two = *(GLOBAL const uint2 *)p;
+            pairs.x = two.x, pairs.y = two.y;
+        }
+        UNROLLED(i, count / 2) {
+            const u32 pair = word_of(pairs, i);
+            v[2 * i] = format == FORMAT_F16 ? low_half(pair) : as_float(pair << 16);
+            v[2 * i + 1] = format == FORMAT_F16 ? high_half(pair) : as_float(pair & 0xffff0000u);
+        }
+    } else {
+        const u32 within = first % shape_of(format).weights;
+        const Scale scale = block_scale(format, p, within / 16);
+        u32 fields[2];
+        load_block_fields(format, p, within, count / 4, fields);
+        UNROLLED(i, count) v[i] = level_to_float(format, levels_of(format, fields[i / 4]), i % 4, scale);
+    }
+}
+
+INLINE float load_value(u32 format, GLOBAL const u8 *row, u32 i) {
+    if (is_dense(format)) return load_dense(format, block_holding(format, row, i));
+    float v[4];
+    load_run(format, row, i - i % 4, 4, v);
+    return i % 4 == 0 ? v[0] : i % 4 == 1 ? v[1] : i % 4 == 2 ? v[2] : v[3];
+}
+
+// As load_run, with zeros past the row's end. An aligned row has a length that is a multiple of eight.
+INLINE void load_padded_run(u32 format, bool aligned, GLOBAL const u8 *row, u32 first, u32 length, u32 count, float *v) {
+    UNROLLED(i, count) v[i] = 0;
+    if (aligned) {
+        if (first < length) load_run(format, row, first, count, v);
+    } else {
+        UNROLLED(i, count) {
+            if (first + i < length) v[i] = load_value(format, row, first + i);
+        }
+    }
+}
+
+// Eight values of an F16 or block row, as halves.
+INLINE uint4 load_halves(u32 format, GLOBAL const u8 *row, u32 first) {
+    GLOBAL const u8 *p = block_holding(format, row, first);
+    if (format == FORMAT_F16) return *(GLOBAL const uint4 *)p;
+    const u32 within = first % shape_of(format).weights;
+    const Scale s = block_scale(format, p, within / 16);
+    u32 fields[2];
+    load_block_fields(format, p, within, 2, fields);
+    const uint2 low = levels_to_halves(format, levels_of(format, fields[0]), to_halves(s.scale, s.addend));
+    const uint2 high = levels_to_halves(format, levels_of(format, fields[1]), to_halves(s.scale, s.addend));
+    return make_uint4(low.x, low.y, high.x, high.y);
+}

@@ -1,0 +1,73 @@
+// Elementwise work: load, apply steps, store. That covers copies, casts, row lookups and row writes too.
+// A thread takes RUN consecutive values of a row: a block of a quantized result, else four. ALIGNED says that they can be
+// moved as vectors.
+#include "args/map.h"
+#include "common/steps.h"
+
+#if WIDE
+typedef u64 Count;
+#else
+typedef u32 Count;
+#endif
+
+INLINE Place place_of(Count n, u32 row_length, const u32 *extent) {
+    const Count row = n / row_length, plane = row / extent[1];
+    return make_place((u32)(n % row_length), (u32)(row % extent[1]), (u32)(plane % extent[2]), (u32)(plane / extent[2]));
+}
+
+INLINE float load_source(const MapArgs *a, Env env, Place place) {
+    if (RESHAPED) {
+        const u64 n = (((u64)place.i[3] * a->extent[2] + place.i[2]) * a->extent[1] + place.i[1]) * a->extent[0] + place.i[0];
+        place = place_of((Count)n, a->source_extent[0], a->source_extent);
+    }
+    if (REPEATED) {
+        UNROLLED(d, 4) place.i[d] %= a->source_extent[d];
+    }
+    if (is_dense(SOURCE_FORMAT)) return load_dense(SOURCE_FORMAT, element_at(env, &a->source, place));
+    return load_value(SOURCE_FORMAT, row_at(env, &a->source, place.i[1], place.i[2], place.i[3]), place.i[0]);
+}
+
+INLINE void store_run(const MapArgs *a, GLOBAL u8 *row, u32 first, const float *v) {
+    if (!is_dense(RESULT_FORMAT)) {
+        quantize_block(RESULT_FORMAT, row + (u64)(first / RUN) * shape_of(RESULT_FORMAT).bytes, v);
+    } else if (ALIGNED && RESULT_FORMAT == FORMAT_F32) {
+        ((GLOBAL float4 *)row)[first / 4] = make_float4(v[0], v[1], v[2], v[3]);
+    } else if (ALIGNED && RESULT_FORMAT == FORMAT_F16) {
+        ((GLOBAL uint2 *)row)[first / 4] = make_uint2(to_halves(v[0], v[1]), to_halves(v[2], v[3]));
+    } else {
+        UNROLLED(i, RUN) {
+            if (first + i < a->extent[0]) store_dense(RESULT_FORMAT, row + (first + i) * a->result.stride[0], v[i]);
+        }
+    }
+}
+
+INLINE void run(const MapArgs *a, Env env) {
+    const Count run = (Count)group_index() * THREADS + thread_index();
+    Place place = place_of(run, divide_up(a->extent[0], RUN), a->extent);
+    await_predecessor(env);
+    if (run >= a->runs) return;
+
+    const u32 first = place.i[0] * RUN;
+    i64 index = 0;
+    if (INDEXES) {
+        const Place from = make_place(place.i[1], place.i[2] % a->index_extent[1], place.i[3] % a->index_extent[2], 0);
+        index = load_index(INDEX_FORMAT, element_at(env, &a->indices, from));
+        place.picked = (i32)index;
+    }
+
+    float v[RUN];
+    Place from = place;
+    if (INDEXES == INDEX_SOURCE_ROW) from.i[1] = (u32)index;
+    if (ALIGNED) {
+        GLOBAL const u8 *row = row_at(env, &a->source, from.i[1], from.i[2], from.i[3]);
+        UNROLLED(i, RUN / 4) load_run(SOURCE_FORMAT, row, first + 4 * i, 4, v + 4 * i);
+    }
+    UNROLLED(i, RUN) {
+        if (!ALIGNED && first + i >= a->extent[0]) continue;
+        from.i[0] = place.i[0] = first + i;
+        v[i] = run_steps(env, a->steps, place, ALIGNED ? v[i] : load_source(a, env, from));
+    }
+    store_run(a, row_at(env, &a->result, INDEXES == INDEX_RESULT_ROW ? (u64)index : place.i[1], place.i[2], place.i[3]), first, v);
+}
+
+KERNEL(MapArgs, run)

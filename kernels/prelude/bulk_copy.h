@@ -1,0 +1,51 @@
+// Hopper's copy engine, and the shared-memory barriers that count its bytes. Addresses and sizes are multiples of 16.
+
+typedef u32 Signal; // the shared address of an 8-byte barrier
+
+INLINE u32 shared_address(const void *p) { return (u32)__cvta_generic_to_shared(p); }
+INLINE void warp_barrier(void) { __syncwarp(); }
+
+INLINE void init_signal(Signal signal, u32 arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(signal), "r"(arrivals) : "memory");
+}
+
+// Makes new signals visible to the copy engine.
+INLINE void publish_signals(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+INLINE void arrive(Signal signal, bool active) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(signal),
+                 "r"((u32)active)
+                 : "memory");
+}
+
+INLINE void await_signal(Signal signal, u32 parity) {
+    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(signal),
+                 "r"(parity)
+                 : "memory");
+}
+
+// Counts as one arrival, once the bytes are there. Data that is read once should not push the rest out of L2.
+INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool read_once) {
+    u64 policy;
+    if (read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+                     "r"(to),
+                 "l"(from), "r"(bytes), "r"(signal), "l"(policy)
+                 : "memory");
+}
+
+// Safe at any time, whoever writes the range.
+INLINE void bulk_prefetch(const u8 *from, u32 bytes) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
+// A position in a ring of slots, and the parity of the present lap.
+typedef struct {
+    u32 slot, lap;
+} Ring;
+
+INLINE void advance_ring(Ring *ring, u32 slots) {
+    if (++ring->slot == slots) ring->slot = 0, ring->lap ^= 1;
+}

@@ -1,0 +1,88 @@
+// The kernel language, as NVRTC spells it.
+
+typedef unsigned char u8;
+typedef signed char i8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef int i32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define INLINE static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define INFINITY __uint_as_float(0x7f800000)
+#define as_float __uint_as_float
+#define as_uint __float_as_uint
+#define clz __clz
+#define atomic_inc(counter) atomicAdd(counter, 1u)
+
+typedef struct {
+    u8 *shared;
+    u32 *exchange;
+    u64 *stamps;
+} Env;
+
+INLINE u8 *at(Env env, u64 address) { return (u8 *)__cvta_global_to_generic(address); }
+INLINE u32 thread_index(void) { return threadIdx.x; }
+INLINE u32 group_index(void) { return blockIdx.x; }
+INLINE u32 group_count(void) { return gridDim.x; }
+INLINE void group_barrier(void) { __syncthreads(); }
+INLINE float fast_divide(float a, float b) { return __fdividef(a, b); }
+
+INLINE float fast_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// For angles within one turn of zero.
+INLINE float2 cosine_and_sine(float angle) { return make_float2(__cosf(angle), __sinf(angle)); }
+
+enum { STAMP_STARTED, STAMP_RELEASED, STAMP_ENDED };
+
+// Events between launches would stop them overlapping, so kernels time themselves.
+// The first two stamps keep the earliest time, as the largest complement.
+INLINE void stamp(Env env, int which) {
+#if TRACE
+    u64 now;
+    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(now)::"memory");
+    if (threadIdx.x == 0 && env.stamps) atomicMax(env.stamps + which, which == STAMP_ENDED ? now : ~now);
+#endif
+}
+
+// A kernel may start while its predecessor runs. Until this call it writes nothing, and reads only what no launch in
+// flight writes. Every work-group must call it, so that finishing implies that all earlier launches have finished.
+INLINE void await_predecessor(Env env) {
+#if DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    stamp(env, STAMP_RELEASED);
+}
+
+INLINE Env enter_kernel(u64 *stamps) {
+    extern __shared__ __align__(1024) u8 dynamic_shared[];
+    Env env = {dynamic_shared, 0, stamps};
+#if !SUBGROUPS
+    __shared__ u32 exchange[THREADS];
+    env.exchange = exchange;
+#endif
+    stamp(env, STAMP_STARTED);
+#if DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+    return env;
+}
+
+// The register cap follows from the most threads that could then run, which all NVRTC versions understand.
+#if REGISTERS
+#define LAUNCH_BOUNDS __launch_bounds__(THREADS, 65536 / REGISTERS / THREADS)
+#else
+#define LAUNCH_BOUNDS __launch_bounds__(THREADS, 1)
+#endif
+
+#define KERNEL(Args, body)                                                                                             \
+    extern "C" __global__ void LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps) {             \
+        const Env env = enter_kernel(stamps);                                                                          \
+        body(&args, env);                                                                                              \
+        stamp(env, STAMP_ENDED);                                                                                       \
+    }

@@ -1,0 +1,56 @@
+// The kernel language, as OpenCL C 1.2 spells it.
+
+typedef uchar u8;
+typedef char i8;
+typedef ushort u16;
+typedef uint u32;
+typedef int i32;
+typedef ulong u64;
+typedef long i64;
+
+#define INLINE static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define make_uint2 (uint2)
+#define make_uint4 (uint4)
+#define make_float2 (float2)
+#define make_float4 (float4)
+
+typedef struct {
+    LOCAL u8 *shared;
+    LOCAL u32 *exchange;
+    GLOBAL u8 *b0, *b1, *b2, *b3, *b4, *b5, *b6, *b7;
+} Env;
+
+// OpenCL has no device addresses: the top byte names one of the launch's buffers and the rest is an offset.
+INLINE GLOBAL u8 *at(Env env, u64 address) {
+    const u32 slot = (u32)(address >> 56);
+    GLOBAL u8 *low = slot & 2 ? (slot & 1 ? env.b3 : env.b2) : (slot & 1 ? env.b1 : env.b0);
+    GLOBAL u8 *high = slot & 2 ? (slot & 1 ? env.b7 : env.b6) : (slot & 1 ? env.b5 : env.b4);
+    return (slot & 4 ? high : low) + (address & 0xffffffffffffffUL);
+}
+
+INLINE u32 thread_index(void) { return (u32)get_local_id(0); }
+INLINE u32 group_index(void) { return (u32)get_group_id(0); }
+INLINE u32 group_count(void) { return (u32)get_num_groups(0); }
+INLINE void group_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
+INLINE float fast_divide(float a, float b) { return a / b; }
+INLINE float fast_exp2(float x) { return exp2(x); }
+INLINE float2 cosine_and_sine(float angle) { return make_float2(cos(angle), sin(angle)); }
+INLINE void await_predecessor(Env env) {}
+
+#if SUBGROUPS && !PTX
+#define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))
+#else
+#define SUBGROUP_SIZE
+#endif
+
+// A local argument is aligned for its element type, hence uint4.
+#define KERNEL(Args, body)                                                                                             \
+    __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) SUBGROUP_SIZE void KERNEL_NAME(                      \
+        const Args args, LOCAL uint4 *shared, GLOBAL u8 *b0, GLOBAL u8 *b1, GLOBAL u8 *b2, GLOBAL u8 *b3,              \
+        GLOBAL u8 *b4, GLOBAL u8 *b5, GLOBAL u8 *b6, GLOBAL u8 *b7) {                                                  \
+        LOCAL u32 exchange[SUBGROUPS ? 1 : THREADS];                                                                   \
+        const Env env = {(LOCAL u8 *)shared, exchange, b0, b1, b2, b3, b4, b5, b6, b7};                                \
+        body(&args, env);                                                                                              \
+    }

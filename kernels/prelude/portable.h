@@ -1,0 +1,66 @@
+// Arithmetic for any OpenCL device. Halves travel as pairs in a word, since fp16 arithmetic is optional.
+
+// Nibble i of the selector, from 0 to 7, names the byte that becomes byte i.
+INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
+    u32 picked = 0;
+    UNROLLED(i, 4) {
+        const u32 which = selector >> 4 * i;
+        picked |= ((which & 4 ? high : low) >> 8 * (which & 3) & 255) << 8 * i;
+    }
+    return picked;
+}
+
+// Intel's and AMD's compilers turn these four products into one instruction.
+INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {
+    const uchar4 a = as_uchar4(unsigned_bytes);
+    const char4 b = as_char4(signed_bytes);
+    return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
+
+INLINE float low_half(u32 pair) {
+    const u16 bits = (u16)pair;
+    return vload_half(0, (const half *)&bits);
+}
+
+INLINE float high_half(u32 pair) { return low_half(pair >> 16); }
+
+INLINE u32 to_halves(float low, float high) {
+    u16 bits[2];
+    vstore_half_rte(low, 0, (half *)bits);
+    vstore_half_rte(high, 1, (half *)bits);
+    return bits[0] | (u32)bits[1] << 16;
+}
+
+INLINE u32 subtract_halves(u32 a, u32 b) { return to_halves(low_half(a) - low_half(b), high_half(a) - high_half(b)); }
+
+// Both halves of v, times the low half of the second word, plus its high half.
+INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
+    const float scale = low_half(scale_and_addend), addend = high_half(scale_and_addend);
+    return to_halves(fma(low_half(v), scale, addend), fma(high_half(v), scale, addend));
+}
+
+// Orders this thread's global accesses for other work-groups. Only the matrix tier needs it.
+INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
+
+#if MATRIX
+
+// C (16 x 8) += A (16 x 16) B (16 x 8), by a whole warp. Lane 4 g + t holds, in pairs of adjacent values:
+//   a[0] row g, k = 2 t    a[1] row g + 8, k = 2 t    a[2], a[3] the same at k + 8
+//   b0 column g, k = 2 t   b1 the same at k + 8
+//   c[0], c[1] row g, columns 2 t and 2 t + 1         c[2], c[3] row g + 8
+// This model is slow. It lets a CPU run the matrix kernels in tests.
+INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
+    const u32 g = lane_index() / 4, t = lane_index() % 4;
+    ROLLED(k, 8) {
+        u32 rows[2], columns[2];
+        UNROLLED(i, 2) {
+            rows[i] = word_from_lane(env, k < 4 ? a[i] : a[i + 2], 4 * g + k % 4);
+            columns[i] = word_from_lane(env, k < 4 ? b0 : b1, 4 * (2 * t + i) + k % 4);
+        }
+        UNROLLED(i, 4) {
+            c[i] += low_half(rows[i / 2]) * low_half(columns[i % 2]) + high_half(rows[i / 2]) * high_half(columns[i % 2]);
+        }
+    }
+}
+
+#endif

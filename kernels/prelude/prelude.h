@@ -1,0 +1,32 @@
+// What every kernel starts with. Vendor code stands in this folder and nowhere else.
+//
+// The device sets PTX (NVIDIA's compute capability, else 0), SUBGROUPS, MATRIX, DEPENDENT_LAUNCH, BULK_COPY and TRACE.
+// A launch sets THREADS, a multiple of 32, and REGISTERS, a cap for each thread or 0.
+//
+// A warp is 32 consecutive threads on every device. Without SUBGROUPS its lanes exchange values through local memory,
+// so a kernel that serves the baseline tier reaches each lane function with its whole work-group.
+
+#define UNROLLED(i, count) _Pragma("unroll") for (u32 i = 0; i < (u32)(count); i++)
+#define ROLLED(i, count) _Pragma("unroll 1") for (u32 i = 0; i < (u32)(count); i++)
+#define WARPS (THREADS / 32)
+
+#ifdef __CUDACC_RTC__
+#include "prelude/cuda.h"
+#else
+#include "prelude/opencl.h"
+#endif
+
+INLINE u32 lane_index(void) { return thread_index() % 32; }
+INLINE u32 divide_up(u32 a, u32 b) { return (a + b - 1) / b; }
+INLINE u32 word_of(uint4 v, u32 i) { return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w; }
+INLINE float float_of(float4 v, u32 i) { return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w; }
+
+#include "prelude/lanes.h"
+#if PTX
+#include "prelude/ptx.h"
+#else
+#include "prelude/portable.h"
+#endif
+#if BULK_COPY
+#include "prelude/bulk_copy.h"
+#endif

@@ -1,0 +1,68 @@
+// Arithmetic in NVIDIA's instructions, under CUDA and OpenCL alike. portable.h says what each function means.
+
+INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
+    return low;
+}
+
+INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {
+    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(unsigned_bytes), "r"(signed_bytes));
+    return sum;
+}
+
+INLINE float low_half(u32 pair) {
+    float v;
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l;}" : "=f"(v) : "r"(pair));
+    return v;
+}
+
+INLINE float high_half(u32 pair) {
+    float v;
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, h;}" : "=f"(v) : "r"(pair));
+    return v;
+}
+
+INLINE u32 to_halves(float low, float high) {
+    u32 pair;
+#if PTX >= 80
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+#else
+    asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+#endif
+    return pair;
+}
+
+INLINE u32 subtract_halves(u32 a, u32 b) {
+    asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
+    asm("{.reg .f16 l, h; .reg .b32 s, a; mov.b32 {l, h}, %1; mov.b32 s, {l, l}; mov.b32 a, {h, h};"
+        " fma.rn.f16x2 %0, %0, s, a;}"
+        : "+r"(v)
+        : "r"(scale_and_addend));
+    return v;
+}
+
+INLINE void device_fence(void) { asm volatile("membar.gl;" ::: "memory"); }
+
+#if MATRIX
+
+INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
+#if PTX >= 80
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+    UNROLLED(i, 2) {
+        asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+                     : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                     : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(i ? b1 : b0));
+    }
+#endif
+}
+
+#endif

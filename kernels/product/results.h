@@ -1,0 +1,46 @@
+// The results of tile products: where a packed column belongs, and what is done with its finished sums.
+#include "common/steps.h"
+#include "product/weights.h"
+
+// The place of row 0. For a column that is only padding, i[1] is past the end.
+INLINE Place column_place(const ProductArgs *a, Env env, u32 column) {
+    if (ROUTED) {
+        const u32 pair = ((GLOBAL const u32 *)at(env, a->routes.pair_of_column))[column];
+        Place place = make_place(0, pair == 0xffffffffu, pair % (1 << PAIR_TOKEN_SHIFT), pair >> PAIR_TOKEN_SHIFT);
+        place.picked = ((GLOBAL const i32 *)at(env, a->routes.expert_of_tile))[column / WIDTH];
+        return place;
+    }
+    const u32 batch = BATCHED ? column / a->packed.batch_columns : 0;
+    return make_place(0, column - batch * a->packed.batch_columns, batch % a->batches[0], batch / a->batches[0]);
+}
+
+INLINE float column_factor(const ProductArgs *a, Env env, u32 column) { return ((GLOBAL const float *)at(env, a->packed.factors))[column]; }
+
+INLINE GLOBAL float *partial_sum_at(const ProductArgs *a, Env env, u32 split, u32 side, u32 column, u32 row) {
+    const u64 slice = (u64)(split * (GATED ? 2 : 1) + side) * a->packed.columns + column;
+    return (GLOBAL float *)at(env, a->partial_sums) + slice * a->bands * BAND_ROWS + row;
+}
+
+INLINE void load_result_operands(const ProductArgs *a, Env env, u32 matrix, Place place, StepOperands *operands) {
+    load_step_operands(env, a->steps, matrix, place, operands);
+    if (GATED) load_step_operands(env, a->steps, 1, place, operands);
+}
+
+INLINE float result_of(const ProductArgs *a, u32 matrix, const StepOperands *operands, float sum, float gated_sum) {
+    return apply_steps(a->steps, matrix, operands, sum, GATED ? apply_steps(a->steps, 1, operands, gated_sum, 0) : 0);
+}
+
+// `row` counts through all matrices, and the sums lack the column's factor.
+INLINE void store_result(const ProductArgs *a, Env env, u32 column, u32 row, float sum, float gated_sum) {
+    const BandId id = band_id(a, row / BAND_ROWS);
+    const float factor = column_factor(a, env, column);
+    Place place = column_place(a, env, column);
+    place.i[0] = id.index * BAND_ROWS + row % BAND_ROWS;
+    UNROLLED(m, GATED ? 1 : MATRICES) {
+        if (id.matrix != m || place.i[0] >= a->matrices[m].rows || place.i[1] >= a->columns) continue;
+        StepOperands operands;
+        load_result_operands(a, env, m, place, &operands);
+        const float v = result_of(a, m, &operands, sum * factor, gated_sum * factor);
+        store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, place), v);
+    }
+}

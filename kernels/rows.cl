@@ -1,0 +1,85 @@
+// Ops that reduce each row: norms, softmax and sums. TEAM threads, a warp or the whole work-group, share a row.
+// A thread keeps its first HELD values in registers, and reads the rest again in each pass.
+#include "args/rows.h"
+#include "common/alibi.h"
+#include "common/reduce.h"
+#include "common/steps.h"
+
+#define HELD 4
+
+typedef struct {
+    GLOBAL const u8 *values, *mask;
+    float slope, held[HELD];
+    u32 first, length;
+} Row;
+
+INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
+    const float v = load_dense(SOURCE_FORMAT, row->values + i * a->source.stride[0]);
+    if (KIND != ROWS_SOFT_MAX) return v;
+    return v * a->parameter + (MASK_FORMAT ? row->slope * load_value(MASK_FORMAT, row->mask, i) : 0);
+}
+
+#define FOR_EACH_VALUE(statement)                                                                                      \
+    UNROLLED(n, HELD) {                                                                                                \
+        const u32 i = row.first + n * TEAM;                                                                            \
+        const float v = row.held[n];                                                                                   \
+        if (i < row.length) statement;                                                                                 \
+    }                                                                                                                  \
+    _Pragma("unroll 4") for (u32 i = row.first + HELD * TEAM; i < row.length; i += TEAM) {                             \
+        const float v = load_row_value(a, &row, i);                                                                    \
+        statement;                                                                                                     \
+    }
+
+INLINE float reduce_team(Env env, u32 how, u32 pass, float v) {
+    if (TEAM == 32) return reduce_lanes(env, how, 32, v);
+    return reduce_group(env, how, (LOCAL float *)env.shared + pass * WARPS, v);
+}
+
+// What is summed over a row, after `centre` has been found.
+INLINE float summand(float v, float centre) {
+    if (KIND == ROWS_SOFT_MAX) return exp(v - centre);
+    return KIND == ROWS_SUM || KIND == ROWS_MEAN ? v : (v - centre) * (v - centre);
+}
+
+INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, float v) {
+    place.i[0] = i;
+    store_dense(RESULT_FORMAT, element_at(env, &a->result, place), run_steps(env, a->steps, place, v));
+}
+
+INLINE void run(const RowsArgs *a, Env env) {
+    const Place place = row_place(group_index() * (THREADS / TEAM) + thread_index() / TEAM, a->extent);
+    const bool exists = place.i[3] < a->extent[3];
+    Row row;
+    row.values = element_at(env, &a->source, place);
+    row.first = thread_index() % TEAM;
+    row.length = exists ? a->extent[0] : 0;
+    if (MASK_FORMAT) {
+        row.mask = row_at(env, &a->mask, place.i[1], place.i[2] % a->mask_extent[2], place.i[3] % a->mask_extent[3]);
+        row.slope = alibi_slope(a->max_bias, place.i[2], a->extent[2]);
+    }
+    await_predecessor(env);
+    UNROLLED(n, HELD) row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
+
+    const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
+    float centre = KIND == ROWS_SOFT_MAX ? sink : 0, total = 0;
+    if (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM) {
+        const u32 how = KIND == ROWS_NORM ? SUM : MAXIMUM;
+        FOR_EACH_VALUE(centre = combine(how, centre, v))
+        centre = reduce_team(env, how, 0, centre);
+        if (KIND == ROWS_NORM) centre /= (float)a->extent[0];
+    }
+    FOR_EACH_VALUE(total += summand(v, centre))
+    total = reduce_team(env, SUM, 1, total);
+
+    if (KIND == ROWS_SUM || KIND == ROWS_MEAN) {
+        if (exists && row.first == 0) store_result(a, env, place, 0, KIND == ROWS_SUM ? total : total / (float)a->extent[0]);
+    } else if (KIND == ROWS_SOFT_MAX) {
+        const float factor = 1 / (total + (SINKS ? exp(sink - centre) : 0));
+        FOR_EACH_VALUE(store_result(a, env, place, i, summand(v, centre) * factor))
+    } else {
+        const float factor = 1 / (KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter) : sqrt(total / (float)a->extent[0] + a->parameter));
+        FOR_EACH_VALUE(store_result(a, env, place, i, (v - centre) * factor))
+    }
+}
+
+KERNEL(RowsArgs, run)

@@ -1,0 +1,100 @@
+#include "base/os.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct {
+    void (*job)(void *, size_t);
+    void *context;
+    size_t count;
+    atomic_size_t next;
+} Jobs;
+
+static void *take_jobs(void *argument) {
+    Jobs *jobs = argument;
+    for (size_t i = jobs->next++; i < jobs->count; i = jobs->next++) jobs->job(jobs->context, i);
+    return NULL;
+}
+
+void os_in_parallel(size_t count, void (*job)(void *, size_t), void *context) {
+    Jobs jobs = {job, context, count, 0};
+    pthread_t threads[31];
+    const size_t wanted = clamped(smaller(count, sysconf(_SC_NPROCESSORS_ONLN)), 1, COUNT_OF(threads) + 1) - 1;
+    size_t started = 0;
+    while (started < wanted && !pthread_create(&threads[started], NULL, take_jobs, &jobs)) started++;
+    take_jobs(&jobs);
+    while (started) pthread_join(threads[--started], NULL);
+}
+
+double os_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void *os_load_library(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
+void *os_loaded_library(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE); }
+void *os_symbol(void *library, const char *name) { return dlsym(library, name); }
+
+void *os_library_holding(const void *address) {
+    Dl_info info;
+    return dladdr(address, &info) ? os_loaded_library(info.dli_fname) : NULL;
+}
+
+const char *os_symbols(void *library, const char *names, void *functions) {
+    for (char *slot = functions; *names; names += strlen(names) + 1, slot += sizeof(void *)) {
+        void *function = dlsym(library, names);
+        if (!function) return names;
+        memcpy(slot, &function, sizeof function);
+    }
+    return NULL;
+}
+
+void *os_read_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return NULL;
+    char *bytes = NULL, chunk[16384];
+    FILE *copy = open_memstream(&bytes, size);
+    for (size_t count; copy && (count = fread(chunk, 1, sizeof chunk, file));) fwrite(chunk, 1, count, copy);
+    if (copy) fclose(copy);
+    fclose(file);
+    return bytes;
+}
+
+char *os_command_line(size_t *size) { return os_read_file("/proc/self/cmdline", size); }
+
+char *os_user_cache_folder(const char *name) {
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    char *path;
+    if (cache && *cache) return asprintf(&path, "%s/%s", cache, name) < 0 ? NULL : path;
+    return home && asprintf(&path, "%s/.cache/%s", home, name) >= 0 ? path : NULL;
+}
+
+bool os_make_folder(const char *path) {
+    char prefix[PATH_MAX];
+    for (size_t end = 1; end <= strlen(path); end++) {
+        if (path[end] && path[end] != '/') continue;
+        snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+        if (mkdir(prefix, 0700) && errno != EEXIST) return false;
+    }
+    return true;
+}
+
+bool os_replace_file(const char *path, const void *bytes, size_t size) {
+    char temporary[PATH_MAX];
+    snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+    const int file = mkstemp(temporary);
+    if (file < 0) return false;
+    const bool written = write(file, bytes, size) == (ssize_t)size;
+    if (!close(file) && written && !rename(temporary, path)) return true;
+    unlink(temporary);
+    return false;
+}

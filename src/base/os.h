@@ -1,0 +1,40 @@
+// Every call to the operating system.
+#pragma once
+
+#include <pthread.h>
+
+#include "base/types.h"
+
+typedef pthread_mutex_t Mutex;
+typedef pthread_once_t Once;
+#define MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
+#define ONCE_INITIALIZER PTHREAD_ONCE_INIT
+
+static inline void os_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
+static inline void os_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
+static inline void os_once(Once *once, void (*function)(void)) { pthread_once(once, function); }
+
+// Calls job(context, i) for each i below count, on as many threads as there are processors.
+void os_in_parallel(size_t count, void (*job)(void *context, size_t i), void *context);
+
+double os_seconds(void);
+
+// Libraries stay loaded for good.
+void *os_load_library(const char *name);
+void *os_loaded_library(const char *name); // NULL unless the process has it already; a NULL name is the program
+void *os_library_holding(const void *address);
+void *os_symbol(void *library, const char *name);
+
+// Looks up a list of names, each ended by a zero, into consecutive pointers. Returns the first that is missing, or NULL.
+const char *os_symbols(void *library, const char *names, void *functions);
+
+// The caller frees what these return. NULL on failure.
+void *os_read_file(const char *path, size_t *size);
+char *os_command_line(size_t *size); // the arguments, each ended by a zero
+char *os_user_cache_folder(const char *name);
+
+// With its parents, for this user alone. Sets errno on failure.
+bool os_make_folder(const char *path);
+
+// Readers see the old file or the whole new one.
+bool os_replace_file(const char *path, const void *bytes, size_t size);

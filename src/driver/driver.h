@@ -1,0 +1,105 @@
+// What Kiln needs of a GPU API. A driver knows nothing of ops. Each call may come from any thread, and logs its failure.
+#pragma once
+
+#include "base/types.h"
+
+typedef struct Driver Driver;
+typedef struct Queue Queue;         // runs what it is given in order
+typedef struct Event Event;         // a point in a queue; one never recorded has passed
+typedef struct Recording Recording; // launches, prepared to run again
+
+// One device, as one driver reaches it.
+typedef struct {
+    const Driver *driver;
+    void *state;
+    char name[128], driver_version[128];
+    char pci_address[16]; // as hosts spell it; empty if unknown
+    bool is_cpu, is_integrated;
+    u64 memory, largest_allocation;
+    u32 units, max_threads;
+    u32 group_shared_bytes, unit_shared_bytes;
+    u32 ptx;               // NVIDIA's compute capability, as in 86; else 0
+    bool subgroups;        // shuffles among 32 lanes
+    bool matrix;           // a tile multiply
+    bool dependent_launch; // a kernel can start before its predecessor ends
+    bool bulk_copy, wgmma;
+    bool reads_pinned; // kernels can address pinned host memory
+} Adapter;
+
+typedef struct {
+    void *handle; // what a launch must list to use this memory; NULL if `address` is enough
+    u64 address, size;
+    void *host; // of pinned memory
+} Memory;
+
+typedef struct {
+    void *bytes;
+    size_t size;
+} Binary;
+
+typedef struct {
+    const char *name;
+    void *module, *function;
+} Program;
+
+#define MAX_LAUNCH_BUFFERS 8
+#define MAX_ARGS_BYTES 952 // OpenCL promises 1024 with the buffers
+
+typedef struct {
+    const Program *program;
+    u32 groups, threads, shared_bytes;
+    u32 serial; // all earlier launches end before this one starts
+    u64 args_bytes;
+    void *buffers[MAX_LAUNCH_BUFFERS];
+    u64 args[MAX_ARGS_BYTES / 8];
+} Launch;
+
+// In nanoseconds of the device's clock. A launch is released when its predecessor has ended.
+typedef struct {
+    u64 started, released, ended;
+} LaunchTimes;
+
+struct Driver {
+    const char *name;
+
+    // Returns how many adapters it filled in. With none, `reason` says why and what to do.
+    size_t (*discover)(Adapter *adapters, size_t most, char *reason, size_t reason_size);
+    bool (*open)(Adapter *);
+    bool (*drain)(Adapter *); // waits for every queue
+
+    u64 (*free_memory)(Adapter *);
+    bool (*allocate)(Adapter *, u64 size, bool pinned, Memory *); // leaves the message to its caller
+    void (*release)(Adapter *, Memory *);
+
+    Queue *(*create_queue)(Adapter *);
+    void (*destroy_queue)(Queue *);
+    bool (*finish)(Queue *);
+
+    // Unless the data is `lasting`, it has been read when the call returns.
+    bool (*write)(Queue *, const Memory *, u64 offset, const void *data, u64 size, bool lasting);
+    bool (*read)(Queue *, const Memory *, u64 offset, void *data, u64 size);
+    bool (*copy)(Queue *, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size);
+    bool (*fill)(Queue *, const Memory *, u64 offset, u8 value, u64 size);
+
+    Event *(*create_event)(Adapter *);
+    void (*destroy_event)(Event *);
+    bool (*record_event)(Queue *, Event *);
+    bool (*wait_for_event)(Queue *, Event *);
+    bool (*finish_event)(Event *);
+
+    // The caller frees the binary's bytes. Loading leaves the message to its caller, who may have a stale binary.
+    bool (*compile)(Adapter *, const char *name, const char *source, Binary *);
+    bool (*load)(Adapter *, Binary, Program *);
+
+    // Launches of one program must not be made from two threads at once.
+    bool (*launch)(Queue *, const Launch *, size_t count);
+
+    // A recording's launches may be amended in all but their program and `serial`.
+    Recording *(*record)(Queue *, const Launch *, size_t count, bool timed);
+    bool (*amend)(Recording *, size_t index, const Launch *);
+    bool (*replay)(Recording *);
+    bool (*read_times)(Recording *, LaunchTimes *); // waits for the last replay
+    void (*discard)(Recording *);
+};
+
+extern const Driver CUDA_DRIVER, OPENCL_DRIVER;

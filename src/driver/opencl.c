@@ -1,0 +1,288 @@
+// OpenCL 1.2. A recording is a list of kernel objects, one for each launch, whose arguments stay set.
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "driver/opencl_api.h"
+#include "trace/trace.h"
+
+#define BUILD_OPTIONS "-cl-std=CL1.2 -w"
+#define FLUSH_INTERVAL 8 // launches; a device starts on them only when they are flushed
+
+struct Queue {
+    OpenclDevice *device;
+    cl_command_queue handle;
+};
+
+struct Event {
+    cl_event marker;
+};
+
+typedef struct {
+    cl_kernel kernel;
+    size_t groups, threads;
+    cl_event event;
+} Recorded;
+
+struct Recording {
+    Queue *queue;
+    bool timed;
+    size_t count;
+    Recorded launches[];
+};
+
+static bool succeeded(cl_int status, const char *call) {
+    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)
+        return log_error("%s ran out of memory or resources (OpenCL status %d); use a smaller model or context, or fewer layers on the GPU", call, status);
+    return !status || log_error("%s failed with OpenCL status %d. If clinfo shows a healthy device, please report this", call, status);
+}
+
+#define CALL(function, ...) succeeded(cl.function(__VA_ARGS__), #function)
+
+static cl_command_queue new_handle(OpenclDevice *device) {
+    cl_int status;
+    cl_command_queue handle = cl.clCreateCommandQueue(device->context, device->id, trace_is_on() ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
+    return succeeded(status, "clCreateCommandQueue") ? handle : NULL;
+}
+
+static bool open_device(Adapter *adapter) {
+    OpenclDevice *device = adapter->state;
+    cl_int status = CL_SUCCESS;
+    if (!device->context) device->context = cl.clCreateContext(NULL, 1, &device->id, NULL, NULL, &status);
+    if (succeeded(status, "clCreateContext") && !device->own_queue) device->own_queue = new_handle(device);
+    return device->own_queue;
+}
+
+static bool drain(Adapter *adapter) {
+    OpenclDevice *device = adapter->state;
+    bool ok = true;
+    os_lock(&device->mutex);
+    for (size_t i = 0; ok && i < device->queues.count; i++) ok = CALL(clFinish, device->queues.items[i]);
+    os_unlock(&device->mutex);
+    return ok;
+}
+
+// Drivers allocate on first use, so a byte is written to learn of a failure now.
+static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
+    OpenclDevice *device = adapter->state;
+    cl_int status;
+    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0), size, NULL, &status);
+    if (status) return false;
+    *memory = (Memory){.handle = handle, .size = size};
+    if (pinned) memory->host = cl.clEnqueueMapBuffer(device->own_queue, handle, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &status);
+    else status = cl.clEnqueueWriteBuffer(device->own_queue, handle, CL_FALSE, 0, 1, "", 0, NULL, NULL);
+    if (!status) status = cl.clFinish(device->own_queue);
+    if (status) cl.clReleaseMemObject(handle);
+    else if (!pinned) device->allocated += size;
+    return !status;
+}
+
+static void release(Adapter *adapter, Memory *memory) {
+    OpenclDevice *device = adapter->state;
+    if (memory->host) {
+        cl.clEnqueueUnmapMemObject(device->own_queue, memory->handle, memory->host, 0, NULL, NULL);
+        cl.clFinish(device->own_queue);
+    } else {
+        device->allocated -= memory->size;
+    }
+    cl.clReleaseMemObject(memory->handle);
+}
+
+static void destroy_queue(Queue *queue) {
+    OpenclDevice *device = queue->device;
+    os_lock(&device->mutex);
+    for (size_t i = 0; i < device->queues.count; i++)
+        if (device->queues.items[i] == queue->handle) device->queues.items[i] = device->queues.items[--device->queues.count];
+    os_unlock(&device->mutex);
+    if (queue->handle) cl.clReleaseCommandQueue(queue->handle);
+    free(queue);
+}
+
+static Queue *create_queue(Adapter *adapter) {
+    OpenclDevice *device = adapter->state;
+    Queue *queue = NEW(Queue);
+    if (!queue) return NULL;
+    *queue = (Queue){device, new_handle(device)};
+    os_lock(&device->mutex);
+    const bool ok = queue->handle && APPEND(device->queues, queue->handle);
+    os_unlock(&device->mutex);
+    if (ok) return queue;
+    destroy_queue(queue);
+    return NULL;
+}
+
+static bool finish(Queue *queue) { return CALL(clFinish, queue->handle); }
+
+static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
+    return CALL(clEnqueueWriteBuffer, queue->handle, memory->handle, !lasting, offset, size, data, 0, NULL, NULL);
+}
+
+static bool read_memory(Queue *queue, const Memory *memory, u64 offset, void *data, u64 size) {
+    return CALL(clEnqueueReadBuffer, queue->handle, memory->handle, CL_FALSE, offset, size, data, 0, NULL, NULL);
+}
+
+static bool copy(Queue *queue, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size) {
+    return CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0, NULL, NULL);
+}
+
+static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 size) {
+    const u32 word = value * 0x01010101u;
+    return CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset, size, 0, NULL, NULL);
+}
+
+static Event *create_event(Adapter *adapter) {
+    (void)adapter;
+    return NEW(Event);
+}
+
+static void forget(cl_event *event) {
+    if (*event) cl.clReleaseEvent(*event);
+    *event = NULL;
+}
+
+static void destroy_event(Event *event) {
+    forget(&event->marker);
+    free(event);
+}
+
+static bool record_event(Queue *queue, Event *event) {
+    forget(&event->marker);
+    return CALL(clEnqueueMarkerWithWaitList, queue->handle, 0, NULL, &event->marker) && CALL(clFlush, queue->handle);
+}
+
+static bool wait_for_event(Queue *queue, Event *event) {
+    return !event->marker || CALL(clEnqueueBarrierWithWaitList, queue->handle, 1, &event->marker, NULL);
+}
+
+static bool finish_event(Event *event) { return !event->marker || CALL(clWaitForEvents, 1, &event->marker); }
+
+static void log_build_failure(const Adapter *adapter, cl_program program, const char *name) {
+    cl_device_id id = ((OpenclDevice *)adapter->state)->id;
+    size_t size = 0;
+    cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = allocate_zeroed(size + 1, 1);
+    if (!log) return;
+    cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    log_error("the OpenCL driver of %s could not compile %s; update it, or try GGML_KILN_DISABLE=matrix,subgroups. It said:\n%s", adapter->name, name, log);
+    free(log);
+}
+
+static bool compile(Adapter *adapter, const char *name, const char *source, Binary *binary) {
+    OpenclDevice *device = adapter->state;
+    cl_int status;
+    cl_program program = cl.clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
+    if (!succeeded(status, "clCreateProgramWithSource")) return false;
+    bool ok = !cl.clBuildProgram(program, 1, &device->id, BUILD_OPTIONS, NULL, NULL);
+    if (!ok) log_build_failure(adapter, program, name);
+    ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, NULL) &&
+         (binary->bytes = allocate_zeroed(binary->size, 1)) &&
+         CALL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes, &binary->bytes, NULL);
+    cl.clReleaseProgram(program);
+    return ok;
+}
+
+static bool load(Adapter *adapter, Binary binary, Program *program) {
+    OpenclDevice *device = adapter->state;
+    const unsigned char *bytes = binary.bytes;
+    cl_int status;
+    program->module = cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
+    if (status) return false;
+    status = cl.clBuildProgram(program->module, 1, &device->id, BUILD_OPTIONS, NULL, NULL);
+    if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
+    if (status) cl.clReleaseProgram(program->module);
+    return !status;
+}
+
+static bool set_arguments(Recorded *r, const Launch *l) {
+    r->groups = l->groups, r->threads = l->threads;
+    bool ok = CALL(clSetKernelArg, r->kernel, 0, l->args_bytes, l->args) && CALL(clSetKernelArg, r->kernel, 1, larger(l->shared_bytes, 16), NULL);
+    for (cl_uint i = 0; ok && i < MAX_LAUNCH_BUFFERS; i++) ok = CALL(clSetKernelArg, r->kernel, 2 + i, sizeof(cl_mem), &l->buffers[i]);
+    return ok;
+}
+
+static bool enqueue(Queue *queue, Recorded *r, bool timed, size_t index, size_t count) {
+    const size_t items = r->groups * r->threads;
+    forget(&r->event);
+    return CALL(clEnqueueNDRangeKernel, queue->handle, r->kernel, 1, NULL, &items, &r->threads, 0, NULL, timed ? &r->event : NULL) &&
+           ((index % FLUSH_INTERVAL && index + 1 < count) || CALL(clFlush, queue->handle));
+}
+
+static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        Recorded once = {.kernel = launches[i].program->function};
+        ok = set_arguments(&once, &launches[i]) && enqueue(queue, &once, false, i, count);
+    }
+    return ok;
+}
+
+static void discard(Recording *recording) {
+    for (Recorded *r = recording->launches; r < recording->launches + recording->count; r++) {
+        forget(&r->event);
+        if (r->kernel) cl.clReleaseKernel(r->kernel);
+    }
+    free(recording);
+}
+
+static bool amend(Recording *recording, size_t index, const Launch *launch) { return set_arguments(&recording->launches[index], launch); }
+
+static Recording *record(Queue *queue, const Launch *launches, size_t count, bool timed) {
+    Recording *recording = allocate_zeroed(1, sizeof *recording + count * sizeof(Recorded));
+    if (!recording) return NULL;
+    recording->queue = queue, recording->timed = timed, recording->count = count;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        cl_int status;
+        recording->launches[i].kernel = cl.clCreateKernel(launches[i].program->module, launches[i].program->name, &status);
+        ok = succeeded(status, "clCreateKernel") && amend(recording, i, &launches[i]);
+    }
+    if (ok) return recording;
+    discard(recording);
+    return NULL;
+}
+
+static bool replay(Recording *recording) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < recording->count; i++) ok = enqueue(recording->queue, &recording->launches[i], recording->timed, i, recording->count);
+    return ok;
+}
+
+static bool read_times(Recording *recording, LaunchTimes *times) {
+    bool ok = finish(recording->queue);
+    for (size_t i = 0; ok && i < recording->count; i++) {
+        cl_event event = recording->launches[i].event;
+        ok = CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &times[i].started, NULL) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof(u64), &times[i].ended, NULL);
+        times[i].released = times[i].started;
+    }
+    return ok;
+}
+
+const Driver OPENCL_DRIVER = {
+    .name = "opencl",
+    .discover = opencl_discover,
+    .open = open_device,
+    .drain = drain,
+    .free_memory = opencl_free_memory,
+    .allocate = allocate,
+    .release = release,
+    .create_queue = create_queue,
+    .destroy_queue = destroy_queue,
+    .finish = finish,
+    .write = write_memory,
+    .read = read_memory,
+    .copy = copy,
+    .fill = fill,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record_event = record_event,
+    .wait_for_event = wait_for_event,
+    .finish_event = finish_event,
+    .compile = compile,
+    .load = load,
+    .launch = launch_all,
+    .record = record,
+    .amend = amend,
+    .replay = replay,
+    .read_times = read_times,
+    .discard = discard,
+};

@@ -1,0 +1,42 @@
+// The OpenCL functions that Kiln calls, found in the system's loader at run time.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include "base/alloc.h"
+#include "base/os.h"
+#include "driver/driver.h"
+
+// clang-format off
+#define OPENCL_FUNCTIONS(ROW) \
+    ROW(clGetPlatformIDs) ROW(clGetDeviceIDs) ROW(clGetDeviceInfo) ROW(clCreateContext) \
+    ROW(clCreateCommandQueue) ROW(clReleaseCommandQueue) ROW(clFlush) ROW(clFinish) \
+    ROW(clCreateBuffer) ROW(clReleaseMemObject) ROW(clEnqueueMapBuffer) ROW(clEnqueueUnmapMemObject) \
+    ROW(clEnqueueWriteBuffer) ROW(clEnqueueReadBuffer) ROW(clEnqueueCopyBuffer) ROW(clEnqueueFillBuffer) \
+    ROW(clEnqueueMarkerWithWaitList) ROW(clEnqueueBarrierWithWaitList) ROW(clWaitForEvents) ROW(clReleaseEvent) \
+    ROW(clGetEventProfilingInfo) ROW(clCreateProgramWithSource) ROW(clCreateProgramWithBinary) ROW(clBuildProgram) \
+    ROW(clGetProgramInfo) ROW(clGetProgramBuildInfo) ROW(clReleaseProgram) ROW(clCreateKernel) ROW(clReleaseKernel) \
+    ROW(clSetKernelArg) ROW(clEnqueueNDRangeKernel)
+// clang-format on
+
+#define OPENCL_POINTER(name) __typeof__(name) *name;
+typedef struct {
+    OPENCL_FUNCTIONS(OPENCL_POINTER)
+} OpenclApi;
+
+extern OpenclApi cl;
+
+// An adapter's state.
+typedef struct {
+    cl_device_id id;
+    cl_context context;
+    cl_command_queue own_queue; // for allocating
+    bool reports_free_memory;   // as AMD's driver does
+    _Atomic u64 allocated;
+    Mutex mutex;
+    LIST(cl_command_queue) queues;
+} OpenclDevice;
+
+size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reason_size);
+u64 opencl_free_memory(Adapter *adapter);

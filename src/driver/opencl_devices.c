@@ -1,0 +1,122 @@
+// Finds OpenCL devices and what they can do. Capabilities decide, never a vendor's name.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "driver/opencl_api.h"
+
+// Queries from extensions, which older headers lack.
+enum {
+    NVIDIA_CAPABILITY_MAJOR = 0x4000,
+    NVIDIA_CAPABILITY_MINOR = 0x4001,
+    AMD_FREE_KIB = 0x4039,
+    INTEL_SUBGROUP_SIZES = 0x4108,
+    PCI_BUS_INFO = 0x410f
+};
+
+OpenclApi cl;
+
+// Zero if the device does not answer. Any integer up to 64 bits.
+static u64 number(cl_device_id id, cl_device_info query) {
+    u64 value = 0;
+    cl.clGetDeviceInfo(id, query, sizeof value, &value, NULL);
+    return value;
+}
+
+// The caller frees it. A zero follows the last byte.
+static void *answer(cl_device_id id, cl_device_info query, size_t *size) {
+    *size = 0;
+    cl.clGetDeviceInfo(id, query, 0, NULL, size);
+    void *bytes = allocate_zeroed(*size + 1, 1);
+    if (bytes) cl.clGetDeviceInfo(id, query, *size, bytes, NULL);
+    return bytes;
+}
+
+static void copy_text(cl_device_id id, cl_device_info query, char *to, size_t to_size) {
+    size_t size;
+    char *text = answer(id, query, &size);
+    snprintf(to, to_size, "%s", text ? text : "");
+    free(text);
+}
+
+static bool has_extension(const char *extensions, const char *name) {
+    const size_t length = strlen(name);
+    for (const char *at = extensions; (at = strstr(at, name)); at += length)
+        if (at[length] == ' ' || !at[length]) return true;
+    return false;
+}
+
+static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
+    if (!has_extension(extensions, "cl_intel_subgroups") || !has_extension(extensions, "cl_intel_required_subgroup_size")) return false;
+    size_t bytes;
+    size_t *sizes = answer(id, INTEL_SUBGROUP_SIZES, &bytes);
+    bool found = false;
+    for (size_t i = 0; sizes && i < bytes / sizeof *sizes; i++) found |= sizes[i] == 32;
+    free(sizes);
+    return found;
+}
+
+static bool describe(cl_device_id id, Adapter *a) {
+    size_t size;
+    const bool usable = number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE) && number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= 256;
+    char *extensions = usable ? answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
+    OpenclDevice *device = extensions ? NEW(OpenclDevice) : NULL;
+    if (!device) {
+        free(extensions);
+        return false;
+    }
+    *device = (OpenclDevice){.id = id, .mutex = MUTEX_INITIALIZER, .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
+    const u64 capability = has_extension(extensions, "cl_nv_device_attribute_query")
+                               ? 10 * number(id, NVIDIA_CAPABILITY_MAJOR) + number(id, NVIDIA_CAPABILITY_MINOR)
+                               : 0;
+    const u32 ptx = capability >= 61 ? (u32)capability : 0; // the first with a dot product of bytes
+    const u32 shared = (u32)smaller(number(id, CL_DEVICE_LOCAL_MEM_SIZE), KIB(128)) - 64; // compilers keep a few bytes
+    *a = (Adapter){.driver = &OPENCL_DRIVER,
+                   .state = device,
+                   .is_cpu = number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU,
+                   .is_integrated = number(id, CL_DEVICE_HOST_UNIFIED_MEMORY),
+                   .memory = number(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+                   .largest_allocation = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+                   .units = (u32)number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+                   .max_threads = (u32)number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                   .group_shared_bytes = shared,
+                   .unit_shared_bytes = shared,
+                   .ptx = ptx,
+                   .subgroups = ptx || has_subgroups_of_32(id, extensions),
+                   .matrix = ptx >= 75};
+    copy_text(id, CL_DEVICE_NAME, a->name, sizeof a->name);
+    copy_text(id, CL_DRIVER_VERSION, a->driver_version, sizeof a->driver_version);
+    cl_uint pci[4];
+    if (has_extension(extensions, "cl_khr_pci_bus_info") && !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))
+        snprintf(a->pci_address, sizeof a->pci_address, "%04x:%02x:%02x.%x", pci[0] & 0xffff, pci[1] & 0xff, pci[2] & 0xff, pci[3] & 0xf);
+    free(extensions);
+    return true;
+}
+
+size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reason_size) {
+#define NAME(name) #name "\0"
+    void *library = os_load_library("libOpenCL.so.1");
+    if (!library || os_symbols(library, OPENCL_FUNCTIONS(NAME), &cl)) {
+        snprintf(reason, reason_size, "no loader libOpenCL.so.1 for version 1.2 (install ocl-icd-libopencl1 and your GPU's OpenCL driver)");
+        return 0;
+    }
+    snprintf(reason, reason_size, "no device (install your GPU's OpenCL driver)");
+    cl_platform_id platforms[16];
+    cl_device_id ids[64];
+    cl_uint platform_count = 0, count;
+    size_t found = 0;
+    cl.clGetPlatformIDs(COUNT_OF(platforms), platforms, &platform_count);
+    for (size_t p = 0; p < smaller(platform_count, COUNT_OF(platforms)); p++) {
+        if (cl.clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU, COUNT_OF(ids), ids, &count)) continue;
+        for (size_t i = 0; i < smaller(count, COUNT_OF(ids)) && found < most; i++) found += describe(ids[i], &adapters[found]);
+    }
+    return found;
+}
+
+// Core OpenCL has no such query, so other processes' memory is usually not counted.
+u64 opencl_free_memory(Adapter *adapter) {
+    OpenclDevice *device = adapter->state;
+    size_t kib[2];
+    if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, NULL)) return KIB(kib[0]);
+    return adapter->memory - smaller(device->allocated, adapter->memory);
+}

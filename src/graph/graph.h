@@ -1,0 +1,64 @@
+// Kiln's form of a graph: only nodes that do work, in the host's order, with views folded into their operands.
+#pragma once
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "args/steps.h"
+#include "graph/view.h"
+
+// The ops that are not elementwise steps: ggml's name, the family that runs it, its most sources, and its parameter words.
+// clang-format off
+#define OTHER_OPS(ROW) \
+    ROW(CPY,            map,       1, 0) \
+    ROW(CONT,           map,       1, 0) \
+    ROW(DUP,            map,       1, 0) \
+    ROW(REPEAT,         map,       1, 0) \
+    ROW(GET_ROWS,       map,       2, 0) \
+    ROW(SET_ROWS,       map,       2, 0) \
+    ROW(RMS_NORM,       rows,      1, 1) \
+    ROW(NORM,           rows,      1, 1) \
+    ROW(L2_NORM,        rows,      1, 1) \
+    ROW(SOFT_MAX,       rows,      3, 2) \
+    ROW(SUM_ROWS,       rows,      1, 0) \
+    ROW(MEAN,           rows,      1, 0) \
+    ROW(ARGSORT,        sort,      1, 1) \
+    ROW(ROPE,           rope,      3, 11) \
+    ROW(MUL_MAT,        product,   2, 2) \
+    ROW(MUL_MAT_ID,     product,   3, 2) \
+    ROW(FLASH_ATTN_EXT, attention, 5, 5)
+// clang-format on
+
+// A step's op has the step's number.
+#define OP_ID(name, ...) OP_##name,
+typedef enum { OP_UNKNOWN, STEP_OPS(OP_ID) OTHER_OPS(OP_ID) OP_COUNT } Op;
+
+#define MAX_SOURCES 5
+#define MAX_PARAMETERS 16
+
+typedef struct {
+    View result, sources[MAX_SOURCES];
+    i32 parameters[MAX_PARAMETERS];
+    u16 op;
+    u16 kept;         // the result must be at its address afterwards; otherwise only this graph's nodes read it
+    u32 source_count; // up to the last that is present
+    u32 uses;         // sources that view the result
+    i32 first_reader;
+} Node;
+
+typedef struct {
+    LIST(Node) nodes;
+    LIST(const char *) names; // of the results; the host's, valid during its call
+} Graph;
+
+static inline bool is_step(Op op) { return op != OP_UNKNOWN && op < (Op)STEP_COUNT; }
+static inline bool is_copy(Op op) { return op == OP_CPY || op == OP_CONT || op == OP_DUP; }
+static inline bool is_product(Op op) { return op == OP_MUL_MAT || op == OP_MUL_MAT_ID; }
+
+static inline float float_parameter(const Node *node, int i) {
+    float value;
+    memcpy(&value, &node->parameters[i], sizeof value);
+    return value;
+}
+
+const char *op_name(Op op);

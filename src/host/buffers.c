@@ -1,0 +1,110 @@
+#include <string.h>
+
+#include "host/objects.h"
+
+#define ALIGNMENT 128
+
+// Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
+#define BASE ((uintptr_t)1 << 16)
+
+static Buffer *context_of(void *host_buffer) { return ((void **)host_buffer)[host.buffer_type_word + 1]; }
+static void free_buffer(void *host_buffer) { buffer_destroy(context_of(host_buffer)); }
+
+static void *device_base(void *host_buffer) {
+    (void)host_buffer;
+    return (void *)BASE; // NOLINT(performance-no-int-to-ptr)
+}
+
+// The host changes a buffer's usage without saying so.
+static Buffer *refreshed(void *host_buffer) {
+    Buffer *buffer = context_of(host_buffer);
+    const i32 usage = host.ggml.backend_buffer_get_usage(host_buffer);
+    const BufferUse use = usage == HOST_USAGE_WEIGHTS ? USE_WEIGHTS : usage == HOST_USAGE_COMPUTE ? USE_ACTIVATIONS : USE_ANY;
+    if (buffer->use != use) buffer->use = use;
+    return buffer;
+}
+
+Buffer *buffer_of(const HostTensor *tensor) {
+    Table *host_buffer = tensor->view_of ? tensor->view_of->buffer : tensor->buffer;
+    return host_buffer && host_buffer->words[host.slots[BUFFER_BASE]] == (void *)device_base ? refreshed(host_buffer) : NULL;
+}
+
+u64 offset_of(const HostTensor *tensor) { return (uintptr_t)tensor->data - BASE; }
+
+bool copy_tensor(Queue *queue, const Heap *heap, const HostTensor *from, HostTensor *to) {
+    Buffer *source = buffer_of(from), *target = buffer_of(to);
+    if (!source || !target || source->heap != heap || target->heap != heap) return false;
+    const u64 size = host.ggml.nbytes(from);
+    if (size) buffer_copy(target, queue, offset_of(to), source, offset_of(from), size);
+    return true;
+}
+
+static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
+    buffer_fill(context_of(host_buffer), offset_of(tensor) + offset, value, size);
+}
+
+static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
+}
+
+// The call cannot fail, so a failure leaves NaNs rather than stale numbers.
+static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
+    Buffer *buffer = context_of(host_buffer);
+    if (!buffer_read(buffer, NULL, offset_of(tensor) + offset, data, size) || buffer->heap->failed) memset(data, 0xff, size);
+}
+
+static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *to) { return copy_tensor(NULL, context_of(host_buffer)->heap, from, to); }
+
+static void device_clear(void *host_buffer, u8 value) {
+    Buffer *buffer = context_of(host_buffer);
+    buffer_fill(buffer, 0, value, buffer->memory.size);
+}
+
+static void *pinned_base(void *host_buffer) { return context_of(host_buffer)->memory.host; }
+
+static void pinned_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
+    (void)host_buffer;
+    memset((char *)tensor->data + offset, value, size);
+}
+
+static void pinned_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    (void)host_buffer;
+    memcpy((char *)tensor->data + offset, data, size);
+}
+
+static void pinned_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
+    (void)host_buffer;
+    memcpy(data, (char *)tensor->data + offset, size);
+}
+
+static void pinned_clear(void *host_buffer, u8 value) { memset(pinned_base(host_buffer), value, context_of(host_buffer)->memory.size); }
+
+// Memory that cannot be pinned is only slower, so the host's own serves then.
+static void *allocate_buffer(BufferType *type, size_t size) {
+    Buffer *buffer = buffer_create(&type->device->heap, size, type->pinned);
+    if (!buffer) return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
+    Table table = {0};
+    SET_SLOT(table, BUFFER_FREE, free_buffer);
+    SET_SLOT(table, BUFFER_BASE, type->pinned ? pinned_base : device_base);
+    SET_SLOT(table, BUFFER_FILL, type->pinned ? pinned_fill : device_fill);
+    SET_SLOT(table, BUFFER_WRITE, type->pinned ? pinned_write : device_write);
+    SET_SLOT(table, BUFFER_READ, type->pinned ? pinned_read : device_read);
+    SET_SLOT(table, BUFFER_COPY, type->pinned ? NULL : device_copy);
+    SET_SLOT(table, BUFFER_CLEAR, type->pinned ? pinned_clear : device_clear);
+    return host.ggml.backend_buffer_init(type, table, buffer, size);
+}
+
+static const char *type_name(BufferType *type) { return type->pinned ? "KILN_Host" : type->device->name; }
+static size_t type_alignment(BufferType *type) { return type->pinned ? 64 : ALIGNMENT; }
+static size_t type_largest(BufferType *type) { return type->device->adapter.largest_allocation - KIB(4); }
+static bool type_is_host(BufferType *type) { return type->pinned; }
+
+void init_buffer_type(BufferType *type, HostDevice *owner, bool pinned) {
+    *type = (BufferType){.device = owner->device, .pinned = pinned};
+    SET_SLOT(type->table, TYPE_NAME, type_name);
+    SET_SLOT(type->table, TYPE_ALLOCATE, allocate_buffer);
+    SET_SLOT(type->table, TYPE_ALIGNMENT, type_alignment);
+    SET_SLOT(type->table, TYPE_LARGEST, type_largest);
+    SET_SLOT(type->table, TYPE_IS_HOST, type_is_host);
+    SET_SLOT(type->table, TYPE_DEVICE, owner);
+}

@@ -1,0 +1,85 @@
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "host/objects.h"
+#include "host/translate.h"
+
+static const char *device_name(HostDevice *object) { return object->device->name; }
+static const char *device_description(HostDevice *object) { return object->device->adapter.name; }
+static BufferType *memory_type(HostDevice *object) { return &object->memory; }
+static BufferType *pinned_type(HostDevice *object) { return &object->pinned; }
+static bool supports_type(HostDevice *object, void *type) { return type == &object->memory; }
+
+static void device_memory(HostDevice *object, size_t *available, size_t *total) {
+    *available = heap_free_memory(&object->device->heap);
+    *total = object->device->adapter.memory;
+}
+
+// A CPU device was asked for by name, and hosts give layers only to GPUs.
+static i32 device_type(HostDevice *object) {
+    const Adapter *adapter = &object->device->adapter;
+    return adapter->is_integrated && !adapter->is_cpu ? HOST_DEVICE_INTEGRATED_GPU : HOST_DEVICE_GPU;
+}
+
+static void device_properties(HostDevice *object, HostDeviceProperties *properties) {
+    const char *address = object->device->adapter.pci_address;
+    *properties = (HostDeviceProperties){.name = device_name(object),
+                                         .description = device_description(object),
+                                         .type = device_type(object),
+                                         .id = *address ? address : NULL,
+                                         .async = true,
+                                         .host_buffer = true,
+                                         .events = true,
+                                         .mmap = true};
+    device_memory(object, &properties->free_memory, &properties->memory);
+}
+
+// Hosts ask about every node of every graph, so each op's reason is logged only when it changes.
+static bool supports_op(HostDevice *object, const HostTensor *tensor) {
+    static _Atomic(const char *) logged[256];
+    const char *refusal = tensor_refusal(tensor);
+    if (refusal && log_wants(LOG_INFO) && atomic_exchange(&logged[(u32)tensor->op % COUNT_OF(logged)], refusal) != refusal)
+        log_line(LOG_INFO, "%s declines %s for '%.64s': %s", object->device->name, host.ggml.op_desc(tensor), tensor->name, refusal);
+    return !refusal;
+}
+
+static HostEvent *new_event(HostDevice *object) {
+    Heap *heap = &object->device->heap;
+    HostEvent *event = heap_open(heap) ? NEW(HostEvent) : NULL;
+    if (event && (event->context = heap->driver->create_event(heap->adapter))) {
+        event->device = object;
+        return event;
+    }
+    free(event);
+    return NULL;
+}
+
+static void free_event(HostDevice *object, HostEvent *event) {
+    object->device->heap.driver->destroy_event(event->context);
+    free(event);
+}
+
+static void finish_event(HostDevice *object, HostEvent *event) {
+    Heap *heap = &object->device->heap;
+    heap_check(heap, heap->driver->finish_event(event->context));
+}
+
+void init_device(HostDevice *object, Device *device, Table *registry) {
+    object->device = device;
+    init_buffer_type(&object->memory, object, false);
+    init_buffer_type(&object->pinned, object, true);
+    SET_SLOT(object->table, DEVICE_REGISTRY, registry);
+    SET_SLOT(object->table, DEVICE_NAME, device_name);
+    SET_SLOT(object->table, DEVICE_DESCRIPTION, device_description);
+    SET_SLOT(object->table, DEVICE_MEMORY, device_memory);
+    SET_SLOT(object->table, DEVICE_TYPE, device_type);
+    SET_SLOT(object->table, DEVICE_PROPERTIES, device_properties);
+    SET_SLOT(object->table, DEVICE_NEW_BACKEND, create_backend);
+    SET_SLOT(object->table, DEVICE_BUFFER_TYPE, memory_type);
+    SET_SLOT(object->table, DEVICE_PINNED_TYPE, pinned_type);
+    SET_SLOT(object->table, DEVICE_SUPPORTS_OP, supports_op);
+    SET_SLOT(object->table, DEVICE_SUPPORTS_TYPE, supports_type);
+    SET_SLOT(object->table, DEVICE_NEW_EVENT, new_event);
+    SET_SLOT(object->table, DEVICE_FREE_EVENT, free_event);
+    SET_SLOT(object->table, DEVICE_FINISH_EVENT, finish_event);
+}

@@ -1,0 +1,121 @@
+// Upstream inserts entries in the middle of its tables without changing a version number, so the layout is measured.
+// A table of distinct stubs is handed to each of the host's own wrappers: the stub that it calls or returns is the entry.
+#include <string.h>
+
+#include "base/os.h"
+#include "host/abi.h"
+
+#define PROBE_SIZE 4096
+#define OLD_GRAPH_BYTES offsetof(HostGraph, uid)
+
+static int called;
+
+// A result that is a valid pointer, size and truth.
+static uintptr_t note_call(int index) {
+    static u64 harmless[8];
+    if (called < 0) called = index;
+    return (uintptr_t)harmless | 1;
+}
+
+#define EIGHT(ROW, n) ROW(n##0) ROW(n##1) ROW(n##2) ROW(n##3) ROW(n##4) ROW(n##5) ROW(n##6) ROW(n##7)
+#define IN_OCTAL(ROW) EIGHT(ROW, 00) EIGHT(ROW, 01) EIGHT(ROW, 02) EIGHT(ROW, 03)
+#define STUB(n)                                                                                                        \
+    static uintptr_t stub_##n(void) { return note_call(n); }
+#define STUB_ADDRESS(n) (void *)stub_##n,
+IN_OCTAL(STUB)
+static Table stubs = {{IN_OCTAL(STUB_ADDRESS)}};
+
+typedef struct {
+    void *buffer;
+    HostTensor *tensor, *other;
+    HostGraph *graph;
+} Props;
+
+// Wrappers take only pointers and integers, so one type calls them all.
+typedef void *(*Wrapper)(const void *, const void *, const void *, const void *, const void *);
+
+static void *call_wrapper(Slot slot, Wrapper wrapper, const Props *props) {
+    const void *four = (void *)4; // NOLINT(performance-no-int-to-ptr)
+    u64 out[32] = {0};
+    HostEvent event = {&stubs, NULL};
+    switch (slot) {
+    case TYPE_ALLOCATE: return wrapper(&stubs, four, NULL, NULL, NULL);
+    case DEVICE_FREE_EVENT:
+    case DEVICE_FINISH_EVENT:
+    case BACKEND_RECORD_EVENT: return wrapper(&event, &stubs, NULL, NULL, NULL);
+    case BACKEND_WAIT_FOR_EVENT: return wrapper(&stubs, &event, NULL, NULL, NULL);
+    case BACKEND_WRITE:
+    case BACKEND_READ: return wrapper(&stubs, props->tensor, out, NULL, four);
+    case BACKEND_COPY: return wrapper(&stubs, &stubs, props->tensor, props->other, NULL);
+    case BACKEND_COMPUTE: return wrapper(&stubs, props->graph, NULL, NULL, NULL);
+    case DEVICE_SUPPORTS_OP: return wrapper(&stubs, props->tensor, NULL, NULL, NULL);
+    case BUFFER_FILL:
+    case BUFFER_WRITE:
+    case BUFFER_READ: return wrapper(props->tensor, out, NULL, four, NULL);
+    case BUFFER_COPY: return wrapper(props->tensor, props->other, NULL, NULL, NULL);
+    default: return wrapper(slot >= BUFFER_BASE ? props->buffer : &stubs, out, out + 16, NULL, NULL);
+    }
+}
+
+static const char *measure_slots(void *library, const Props *props) {
+#define WRAPPER_NAME(name, function) #function,
+    static const char *const WRAPPERS[SLOT_COUNT] = {HOST_SLOTS(WRAPPER_NAME)};
+    for (Slot slot = 0; slot < SLOT_COUNT; slot++) {
+        const Wrapper wrapper = (Wrapper)os_symbol(library, WRAPPERS[slot]);
+        called = -1;
+        const void *result = wrapper ? call_wrapper(slot, wrapper, props) : NULL;
+        for (int i = 0; called < 0 && i < TABLE_WORDS; i++)
+            if (result == stubs.words[i]) called = i;
+        if (called < 0) return WRAPPERS[slot];
+        host.slots[slot] = (u8)called;
+    }
+    return NULL;
+}
+
+// The host copies as much of the table as it has entries, and stores the type, the context and the size after it.
+static void *measure_buffer(void) {
+    void *type = host.ggml.backend_cpu_buffer_type(), **buffer = host.ggml.backend_buffer_init(type, stubs, &host, PROBE_SIZE);
+    u8 word = 0;
+    while (word < TABLE_WORDS && buffer[word] == stubs.words[word]) word++;
+    host.buffer_type_word = word;
+    return buffer[word] == type && buffer[word + 1] == &host && (uintptr_t)buffer[word + 2] == PROBE_SIZE ? buffer : NULL;
+}
+
+static bool has_op(const HostTensor *tensor, const char *name) { return !strcmp(host.ggml.op_name(tensor->op), name); }
+
+static const char *measure_in(void *context, void *library) {
+    const float factor = 1.5f;
+    i32 factor_bits;
+    memcpy(&factor_bits, &factor, sizeof factor);
+    HostTensor *leaf = host.ggml.new_tensor_2d(context, 0, 3, 5), *scaled = host.ggml.scale(context, leaf, factor);
+    HostTensor *sum = host.ggml.add(context, scaled, scaled), *view = host.ggml.transpose(context, sum);
+    host.ggml.set_output(scaled);
+    if (view->extent[0] != 5 || view->extent[1] != 3 || view->stride[0] != 12 || view->stride[1] != 4 || view->view_of != sum ||
+        sum->sources[1] != scaled || scaled->parameters[0] != factor_bits || scaled->flags != HOST_FLAG_OUTPUT || !has_op(sum, "ADD") ||
+        !strstr(view->name, "transposed"))
+        return "the layout of its tensors";
+
+    HostGraph *graph = host.ggml.new_graph_custom(context, 8, false);
+    host.ggml.build_forward_expand(graph, view);
+    if (graph->node_count != 3 || graph->nodes != host.ggml.graph_nodes(graph) || graph->nodes[1] != sum) return "the layout of its graphs";
+    const size_t header = (size_t)((char *)graph->nodes - (char *)graph);
+    host.has_uid = header == sizeof(HostGraph);
+    host.has_use_counts = (host.has_uid || header == OLD_GRAPH_BYTES) && host_use_count(graph, scaled) == 2 && host_use_count(graph, sum) == 1;
+    host.has_compute_flag = sum->flags & HOST_FLAG_COMPUTE;
+
+    const Props props = {measure_buffer(), leaf, scaled, graph};
+    if (!props.buffer) return "the layout of its buffers";
+    leaf->buffer = scaled->buffer = props.buffer;
+    leaf->data = scaled->data = &stubs;
+    return measure_slots(library, &props); // the last of which frees the buffer
+}
+
+const char *host_measure(void *library) {
+    const size_t object_header = 32;
+    if (host.ggml.tensor_overhead() != sizeof(HostTensor) + object_header) return "the size of its tensors";
+    void *context = host.ggml.init((HostContextParameters){KIB(16), NULL, true});
+    if (!context) return "its memory allocator";
+    const char *fault = measure_in(context, library);
+    host.ggml.free(context);
+    return fault;
+}

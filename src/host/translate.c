@@ -1,0 +1,196 @@
+#include "host/translate.h"
+
+#include <strings.h>
+
+#include "base/log.h"
+#include "host/objects.h"
+#include "ops/ops.h"
+
+#define KNOWN_IDS 256
+
+// What an op's number means, besides a member of Op.
+enum { IS_VIEW = OP_COUNT, IS_UNARY, IS_GATE };
+
+// Meanings are stored plus one, once they have been looked up.
+typedef _Atomic u8 Meanings[KNOWN_IDS];
+
+static u32 op_named(const char *name) {
+    static const char *const VIEWS[] = {"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
+    for (size_t i = 0; i < COUNT_OF(VIEWS); i++)
+        if (!strcmp(name, VIEWS[i])) return IS_VIEW;
+    if (!strcmp(name, "UNARY")) return IS_UNARY;
+    if (!strcmp(name, "GLU")) return IS_GATE;
+    for (Op op = OP_UNKNOWN; op < OP_COUNT; op++)
+        if (!strcmp(name, op_name(op))) return op;
+    return OP_UNKNOWN;
+}
+
+static u32 outer_op(const HostTensor *t) {
+    static Meanings ops;
+    if ((u32)t->op >= KNOWN_IDS) return OP_UNKNOWN;
+    if (!ops[t->op]) ops[t->op] = (u8)(1 + op_named(host.ggml.op_name(t->op)));
+    return ops[t->op] - 1u;
+}
+
+// Of UNARY and GLU, whose first parameter says which one.
+static Op inner_op(const HostTensor *t, bool gate) {
+    static Meanings ops[2];
+    const u32 id = (u32)t->parameters[0];
+    if (id >= KNOWN_IDS) return OP_UNKNOWN;
+    if (!ops[gate][id]) ops[gate][id] = (u8)(1 + op_named(host.ggml.op_desc(t)));
+    return is_step(ops[gate][id] - 1) ? ops[gate][id] - 1 : OP_UNKNOWN;
+}
+
+static Format format_named(i32 type) {
+    for (Format format = FORMAT_F32; format < FORMAT_COUNT; format++) {
+        const BlockShape *shape = format_shape(format);
+        if (!strcasecmp(host.ggml.type_name(type), format_name(format)) && host.ggml.type_size(type) == shape->bytes && host.ggml.blck_size(type) == shape->weights)
+            return format;
+    }
+    return FORMAT_NONE;
+}
+
+static View view_of(const HostTensor *t) {
+    static Meanings formats;
+    const u32 type = (u32)t->type % KNOWN_IDS;
+    if (!formats[type]) formats[type] = (u8)(1 + format_named(t->type));
+    View view = {.format = formats[type] - 1, .producer = NO_NODE};
+    memcpy(view.extent, t->extent, sizeof view.extent);
+    memcpy(view.stride, t->stride, sizeof view.stride);
+    return view;
+}
+
+// A copy and a row write also list the tensor that their result is a view of, which Kiln has as the result.
+static const HostTensor *source_of(const HostTensor *t, Op op, u32 i) { return (op == OP_CPY && i == 1) || (op == OP_SET_ROWS && i == 2) ? NULL : t->sources[i]; }
+
+// A gate with one source takes the two halves of its rows.
+static bool splits_source(const HostTensor *t) { return outer_op(t) == IS_GATE && !t->sources[1]; }
+
+// Without buffers, offsets and producers. Fills `tensors` with the host's tensor for each source.
+static void describe_node(const HostTensor *t, Node *node, const HostTensor **tensors) {
+    const u32 outer = outer_op(t), skipped = outer == IS_UNARY ? 1 : outer == IS_GATE ? 2 : 0;
+    *node = (Node){.result = view_of(t), .op = (u16)(skipped ? inner_op(t, outer == IS_GATE) : outer), .first_reader = NO_NODE};
+    memcpy(node->parameters, t->parameters + skipped, sizeof t->parameters - skipped * sizeof(i32));
+    bool known = node->result.format;
+    for (u32 i = 0; i < HOST_SOURCES; i++) {
+        const HostTensor *source = i == 1 && splits_source(t) ? t->sources[0] : source_of(t, node->op, i);
+        if (source) node->source_count = i + 1;
+        if (i >= MAX_SOURCES) continue;
+        tensors[i] = source;
+        node->sources[i] = source ? view_of(source) : (View){.producer = NO_NODE};
+        known &= !source || node->sources[i].format;
+    }
+    if (splits_source(t)) {
+        node->sources[0].extent[0] = node->sources[1].extent[0] = node->result.extent[0];
+        node->sources[!t->parameters[1]].offset = node->result.extent[0] * node->sources[0].stride[0];
+    }
+    if (!known) node->op = OP_UNKNOWN;
+}
+
+const char *tensor_refusal(const HostTensor *tensor) {
+    if (outer_op(tensor) == IS_VIEW) return NULL;
+    Node node;
+    const HostTensor *sources[MAX_SOURCES];
+    describe_node(tensor, &node, sources);
+    return op_refusal(&node);
+}
+
+// For each tensor of the window, in a table that is hashed by address.
+struct TensorEntry {
+    const HostTensor *tensor;
+    i32 producer;
+    i32 references; // from the window's nodes
+};
+
+// An unused entry if the tensor is not in the window.
+static TensorEntry *entry_for(Translator *tr, const HostTensor *t) {
+    size_t i = (size_t)((uintptr_t)t * 0x9e3779b97f4a7c15u >> 32);
+    for (;; i++) {
+        TensorEntry *entry = &tr->entries.items[i & (tr->entries.count - 1)];
+        if (entry->tensor == t || !entry->tensor) return entry;
+    }
+}
+
+// A view made outside the window may still be of a result inside it.
+static i32 producer_of(Translator *tr, const HostTensor *t) {
+    const TensorEntry *entry = entry_for(tr, t);
+    if (!entry->tensor && t->view_of) entry = entry_for(tr, t->view_of);
+    return entry->tensor ? entry->producer : NO_NODE;
+}
+
+static void keep(Graph *graph, i32 node) {
+    if (node != NO_NODE) graph->nodes.items[node].kept = true;
+}
+
+static bool locate(const HostTensor *t, View *view) {
+    view->buffer = buffer_of(t);
+    view->offset += offset_of(t);
+    return view->buffer || log_error("the tensor '%.64s' is not in a buffer of this device; compute it through ggml's scheduler", t->name);
+}
+
+static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
+    const i32 index = (i32)graph->nodes.count;
+    Node *node = &graph->nodes.items[index];
+    const HostTensor *sources[MAX_SOURCES];
+    describe_node(t, node, sources);
+    const char *refusal = op_refusal(node);
+    if (refusal) return log_error("cannot compute %s for '%.64s', because %s; compute it through ggml's scheduler", host.ggml.op_desc(t), t->name, refusal);
+    for (u32 i = 0; i < node->source_count; i++) {
+        View *view = &node->sources[i];
+        if (!sources[i]) continue;
+        if (!locate(sources[i], view)) return false;
+        if ((view->producer = producer_of(tr, sources[i])) == NO_NODE) continue;
+        Node *producer = &graph->nodes.items[view->producer];
+        if (!producer->uses++) producer->first_reader = index;
+    }
+    // An op in place writes into another tensor, so both must be where the host put them.
+    node->kept = t->view_of || !host.has_use_counts;
+    if (t->view_of) keep(graph, producer_of(tr, t->view_of));
+    graph->names.items[graph->nodes.count++] = t->name;
+    return locate(t, &node->result);
+}
+
+static bool is_computed(const HostTensor *t) {
+    return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && t->extent[0] && t->extent[1] && t->extent[2] && t->extent[3];
+}
+
+// A result may stay unwritten only if all who could read it, or a view of it, are in this window. One that nothing reads
+// is for a later graph. An observer of the window's last node may read that node's sources too.
+static void keep_what_others_read(Translator *tr, Graph *graph) {
+    const HostGraph *source = tr->source;
+    for (i32 i = 0; host.has_use_counts && i < source->node_count; i++) {
+        const HostTensor *t = source->nodes[i];
+        const TensorEntry *entry = entry_for(tr, t);
+        if (entry->tensor && entry->producer != NO_NODE &&
+            (t->flags & HOST_FLAG_OUTPUT || !entry->references || entry->references != host_use_count(source, t)))
+            keep(graph, entry->producer);
+    }
+    const HostTensor *last = source->nodes[source->node_count - 1];
+    keep(graph, producer_of(tr, last));
+    for (int i = 0; i < HOST_SOURCES; i++)
+        if (last->sources[i]) keep(graph, producer_of(tr, last->sources[i]));
+    for (size_t i = 0; i < graph->nodes.count; i++) graph->nodes.items[i].kept |= !graph->nodes.items[i].uses;
+}
+
+bool translate_graph(void *translator, Graph *graph) {
+    Translator *tr = translator;
+    const size_t count = (size_t)tr->source->node_count, slots = power_of_two_from(2 * count + 1);
+    graph->nodes.count = 0;
+    if (!count) return true;
+    if (!RESERVE(tr->entries, slots) || !RESERVE(graph->nodes, count) || !RESERVE(graph->names, count)) return false;
+    tr->entries.count = slots;
+    memset(tr->entries.items, 0, slots * sizeof(TensorEntry));
+
+    for (size_t i = 0; i < count; i++) {
+        const HostTensor *t = tr->source->nodes[i];
+        const bool is_view = outer_op(t) == IS_VIEW;
+        if (!is_view && !is_computed(t)) continue;
+        if (!is_view && !add_node(tr, t, graph)) return false;
+        const i32 producer = !is_view ? (i32)graph->nodes.count - 1 : t->sources[0] ? producer_of(tr, t->sources[0]) : NO_NODE;
+        *entry_for(tr, t) = (TensorEntry){t, producer, 0};
+        for (int s = 0; s < HOST_SOURCES; s++)
+            if (t->sources[s]) entry_for(tr, t->sources[s])->references++;
+    }
+    keep_what_others_read(tr, graph);
+    return true;
+}

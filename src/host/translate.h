@@ -1,0 +1,19 @@
+// From ggml's tensors and graphs to Kiln's nodes. Ops and types are matched by name, since their numbers change.
+#pragma once
+
+#include "graph/graph.h"
+#include "host/abi.h"
+
+// Why Kiln declines the tensor's op, or NULL.
+const char *tensor_refusal(const HostTensor *tensor);
+
+typedef struct TensorEntry TensorEntry;
+
+// Working memory, kept between graphs.
+typedef struct {
+    const HostGraph *source;
+    LIST(TensorEntry) entries;
+} Translator;
+
+// Takes a Translator whose source is set.
+bool translate_graph(void *translator, Graph *graph);

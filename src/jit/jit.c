@@ -1,0 +1,118 @@
+#include "jit/jit.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "jit/disk_cache.h"
+#include "jit/sources.h"
+#include "trace/trace.h"
+
+struct JitEntry {
+    Hash key; // first, so that a key can stand for an entry
+    Variant variant;
+    Program program;
+    enum { PENDING, BUILT, FAILED } state;
+};
+
+static int compare_keys(const void *a, const void *b) { return memcmp(a, b, sizeof(Hash)); }
+
+const Program *jit_request(Jit *jit, const Variant *variant) {
+    const Hash key = hash_bytes(variant, offsetof(Variant, constants) + variant->count * sizeof(Constant), 0);
+    JitEntry **known = tfind(&key, &jit->entries, compare_keys);
+    if (known) return (*known)->state == FAILED ? NULL : &(*known)->program;
+
+    JitEntry *entry = NEW(JitEntry);
+    if (!entry) return NULL;
+    *entry = (JitEntry){key, *variant, {.name = variant->kernel}, PENDING};
+    if (RESERVE(jit->pending, jit->pending.count + 1) && tsearch(entry, &jit->entries, compare_keys)) {
+        jit->pending.items[jit->pending.count++] = entry;
+        return &entry->program;
+    }
+    free(entry);
+    return NULL;
+}
+
+// Names the device and its compiler too, so that the text alone decides the binary. The caller frees it.
+static char *variant_source(const Adapter *adapter, const Variant *variant, size_t *size) {
+    char *source = NULL;
+    FILE *out = open_memstream(&source, size);
+    if (!out) return NULL;
+    const Constant device[] = {{"PTX", adapter->ptx},
+                               {"SUBGROUPS", adapter->subgroups},
+                               {"MATRIX", adapter->matrix},
+                               {"DEPENDENT_LAUNCH", adapter->dependent_launch},
+                               {"BULK_COPY", adapter->bulk_copy},
+                               {"TRACE", trace_is_on()}};
+    fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name, adapter->driver_version, variant->kernel);
+    for (size_t i = 0; i < COUNT_OF(device) + variant->count; i++) {
+        const Constant *constant = i < COUNT_OF(device) ? &device[i] : &variant->constants[i - COUNT_OF(device)];
+        fprintf(out, "#define %s %" PRIu64 "\n", constant->name, constant->value);
+    }
+    const bool written = write_kernel_source(out, variant->kernel);
+    if (!fclose(out) && written) return source;
+    free(source);
+    return NULL;
+}
+
+typedef struct {
+    Jit *jit;
+    atomic_bool failed; // the rest are dropped, since they would mostly repeat the message
+    atomic_uint compiled;
+} Batch;
+
+static bool load_program(Batch *batch, const char *source, Hash key, Program *program) {
+    Adapter *adapter = batch->jit->adapter;
+    Binary binary = {0};
+    bool loaded = disk_cache_read(key, &binary) && adapter->driver->load(adapter, binary, program);
+    free(binary.bytes);
+    if (loaded) return true;
+
+    binary = (Binary){0};
+    batch->compiled++;
+    if (getenv("K_DUMP")) {
+        char path[256];
+        snprintf(path, sizeof path, "%s/%s_%08x.cu", getenv("K_DUMP"), program->name, (u32)key.low);
+        os_replace_file(path, source, strlen(source));
+    }
+    if (adapter->driver->compile(adapter, program->name, source, &binary)) {
+        loaded = adapter->driver->load(adapter, binary, program);
+        if (loaded) disk_cache_write(key, binary);
+        else if (!atomic_exchange(&batch->failed, true))
+            log_error("%s would not load the kernel %s; free some of its memory, or update its driver", adapter->name, program->name);
+    }
+    free(binary.bytes);
+    return loaded;
+}
+
+static void build_entry(void *context, size_t i) {
+    Batch *batch = context;
+    JitEntry *entry = batch->jit->pending.items[i];
+    if (batch->failed) return;
+    size_t size;
+    char *source = variant_source(batch->jit->adapter, &entry->variant, &size);
+    entry->state = source && load_program(batch, source, hash_bytes(source, size, 0), &entry->program) ? BUILT : FAILED;
+    if (entry->state == FAILED) batch->failed = true;
+    free(source);
+}
+
+bool jit_build(Jit *jit) {
+    const size_t count = jit->pending.count;
+    if (!count) return true;
+    const double start = os_seconds();
+    Batch batch = {jit, false, 0};
+    os_in_parallel(count, build_entry, &batch);
+    jit->pending.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        JitEntry *entry = jit->pending.items[i];
+        if (entry->state != PENDING) continue;
+        tdelete(entry, &jit->entries, compare_keys);
+        free(entry);
+    }
+    log_line(LOG_INFO, "%zu kernels, %u of them compiled, in %.2f s", count, (unsigned)batch.compiled, os_seconds() - start);
+    return !batch.failed;
+}

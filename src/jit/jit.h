@@ -1,0 +1,33 @@
+// Turns a kernel file and its constants into a program. Requests are collected, so that a whole plan's compile at once.
+// The caller holds the device's lock.
+#pragma once
+
+#include "base/alloc.h"
+#include "driver/driver.h"
+
+#define MAX_CONSTANTS 40
+
+typedef struct {
+    const char *name;
+    u64 value;
+} Constant;
+
+// Names are string literals: variants are told apart by their bytes.
+typedef struct {
+    const char *kernel;
+    size_t count;
+    Constant constants[MAX_CONSTANTS];
+} Variant;
+
+typedef struct JitEntry JitEntry;
+
+typedef struct {
+    Adapter *adapter;
+    void *entries; // a search tree
+    LIST(JitEntry *) pending;
+} Jit;
+
+// The program can be launched after a successful jit_build. NULL if it has failed to build before.
+const Program *jit_request(Jit *jit, const Variant *variant);
+
+bool jit_build(Jit *jit);

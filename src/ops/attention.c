@@ -1,0 +1,178 @@
+// FLASH_ATTN_EXT, with the making of its queries and the writing of its caches: kernels/attention/.
+#include "args/attention.h"
+#include "base/knob.h"
+#include "ops/heads.h"
+#include "ops/ops.h"
+
+#define LARGEST_TILE_HEAD 256
+#define LARGEST_FRESH_GROUP 32
+#define UNSPLIT_KEYS 256 // merging splits costs about as much as reading so many
+
+enum { QUERIES, KEYS, VALUES, MASK, SINKS };
+enum { SCALE, MAX_BIAS, SOFTCAP };
+
+static const char *refusal(const Node *node) {
+    const View *s = node->sources;
+    if (s[QUERIES].format != FORMAT_F32 || node->result.format != FORMAT_F32) return "its queries are not F32";
+    for (int i = KEYS; i <= VALUES; i++) {
+        if (!is_float_format(s[i].format) && !is_block_format(s[i].format)) return "its cache holds no floats";
+        if (s[i].extent[0] > LARGEST_HEAD) return "its heads are larger than 1024";
+        if (s[QUERIES].extent[2] % larger(s[i].extent[2], 1) || s[i].extent[3] != s[QUERIES].extent[3]) return "its caches have an unexpected shape";
+    }
+    for (int i = QUERIES; i <= SINKS; i++)
+        if (s[i].format && !has_dense_rows(&s[i])) return "its rows are not dense";
+    if ((s[MASK].format && s[MASK].format != FORMAT_F16) || (s[SINKS].format && s[SINKS].format != FORMAT_F32)) return "its mask or sinks have an unexpected type";
+    return NULL;
+}
+
+// A prologue is a norm, its gain, a rope and a cache write, of which any but the last may be missing.
+static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
+    HeadWork work = {.source = b->nodes[chain->nodes[0]].sources[0]};
+    for (u32 i = 0; i < chain->count; i++) {
+        const Node *node = &b->nodes[chain->nodes[i]];
+        if (node->op == OP_RMS_NORM) work.norm = node;
+        if (node->op == OP_MUL) work.gain = node;
+        if (node->op == OP_ROPE) work.rope = node;
+        work.result = node->result;
+        if (node->op != OP_SET_ROWS) continue;
+
+        const View *rows = &node->sources[0];
+        const u64 size = cached->extent[0], heads = cached->extent[2], bytes = format_bytes(node->result.format, 1);
+        work.rows = &node->sources[1];
+        work.result = (View){node->result.buffer, node->result.offset, {size, heads, 2, 1}, {bytes, size * bytes, node->result.stride[1]},
+                             node->result.format, false, NO_NODE};
+        if (i == 0)
+            work.source = (View){rows->buffer, rows->offset, {size, heads, rows->extent[1], 1}, {rows->stride[0], size * rows->stride[0], rows->stride[1]},
+                                 rows->format, false, NO_NODE};
+    }
+    return work;
+}
+
+static bool eights_aligned(const View *v) { return is_block_format(v->format) || (v->extent[0] % 8 == 0 && rows_aligned(v, 16)); }
+
+static bool suits_tiles(const Builder *b, const Node *node, const View *queries) {
+    const View *s = node->sources;
+    for (int i = KEYS; i <= VALUES; i++)
+        if ((s[i].format != FORMAT_F16 && !is_block_format(s[i].format)) || !eights_aligned(&s[i]) || s[i].extent[0] > LARGEST_TILE_HEAD) return false;
+    return b->adapter->matrix && s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) && rows_aligned(&node->result, 16);
+}
+
+// True if the view is whole rows of the cache that the job writes, in halves.
+static bool views_cache_rows(const View *view, const HeadWork *work) {
+    const View *cache = &work->result;
+    return view->format == FORMAT_F16 && cache->format == FORMAT_F16 && view->offset >= cache->offset && view->stride[1] == cache->stride[2] &&
+           (view->extent[2] == 1 || view->stride[2] == cache->stride[1]) && (view->offset - cache->offset) % cache->stride[2] == 0;
+}
+
+static bool suits_fresh(const Builder *b, const Node *node, const HeadWork *work) {
+    const View *s = node->sources;
+    return s[QUERIES].extent[1] * s[QUERIES].extent[3] == 1 && s[QUERIES].extent[2] <= LARGEST_FRESH_GROUP * s[KEYS].extent[2] &&
+           suits_tiles(b, node, &s[QUERIES]) && views_cache_rows(&s[KEYS], &work[KEYS]) && views_cache_rows(&s[VALUES], &work[VALUES]) &&
+           (b->adapter->group_shared_bytes >= KIB(64) || s[VALUES].extent[0] <= 128);
+}
+
+static AttentionArgs start_attention(Builder *b, const char *kernel, const Node *node, const View *queries) {
+    const View *s = node->sources;
+    start_launch(b, kernel);
+    constant(b, "KEY_SIZE", s[KEYS].extent[0]);
+    constant(b, "VALUE_SIZE", s[VALUES].extent[0]);
+    constant(b, "KEY_FORMAT", s[KEYS].format);
+    constant(b, "VALUE_FORMAT", s[VALUES].format);
+    constant(b, "MASKED", s[MASK].format != FORMAT_NONE);
+    constant(b, "SINKS", s[SINKS].format != FORMAT_NONE);
+    constant(b, "ALIBI", float_parameter(node, MAX_BIAS) > 0);
+    constant(b, "SOFTCAP", float_parameter(node, SOFTCAP) != 0);
+    return (AttentionArgs){.queries = operand_of(b, queries),
+                           .keys = operand_of(b, &s[KEYS]),
+                           .values = operand_of(b, &s[VALUES]),
+                           .mask = operand_of(b, &s[MASK]),
+                           .result = operand_of(b, &node->result),
+                           .sinks = address_of(b, &s[SINKS]),
+                           .tokens = (u32)queries->extent[1],
+                           .heads = (u32)queries->extent[2],
+                           .key_count = (u32)s[KEYS].extent[1],
+                           .key_heads = (u32)s[KEYS].extent[2],
+                           .value_heads = (u32)s[VALUES].extent[2],
+                           .mask_heads = (u32)larger(s[MASK].extent[2], 1),
+                           .mask_sequences = (u32)larger(s[MASK].extent[3], 1),
+                           .scale = float_parameter(node, SCALE),
+                           .max_bias = float_parameter(node, MAX_BIAS),
+                           .softcap = float_parameter(node, SOFTCAP)};
+}
+
+static bool emit_plain(Builder *b, const Node *node, const View *queries) {
+    const u64 threads = b->adapter->is_cpu ? 32 : 128;
+    const AttentionArgs args = start_attention(b, "attention", node, queries);
+    constant(b, "ALIGNED", eights_aligned(&node->sources[KEYS]));
+    const Grid grid = {.groups = view_rows(queries), .threads = threads, .shared_bytes = (threads / 32 + threads + queries->extent[0]) * sizeof(float)};
+    return submit_launch(b, grid, &args, sizeof args);
+}
+
+// Returns the shared memory that the heads take.
+static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 group, AttentionArgs *args) {
+    const View *s = node->sources;
+    args->first_key_row = (i64)((s[KEYS].offset - work[KEYS].result.offset) / s[KEYS].stride[1]);
+    args->first_value_row = (i64)((s[VALUES].offset - work[VALUES].result.offset) / s[VALUES].stride[1]);
+    for (int i = KEYS; i <= MASK; i++) reads_early(b, &s[i]);
+    for (int i = KEYS; i <= VALUES; i++) reads_early(b, work[i].rows);
+    for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
+    const u64 key_size = round_up(s[KEYS].extent[0], 32);
+    return group * (key_size + 4) * sizeof(float) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2;
+}
+
+// `fresh` is NULL unless the launch prepares one token's heads itself.
+static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh) {
+    const View *s = node->sources, *mask = &s[MASK];
+    const Adapter *adapter = b->adapter;
+    const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group, sets = s[KEYS].extent[2] * queries->extent[3];
+    const u64 octets = rows > 8 && !fresh && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 ? 2 : 1;
+    const u64 partial_bytes = 8 * octets * (s[VALUES].extent[0] + PARTIAL_TAIL) * sizeof(float);
+    const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
+    const u64 warps = shared_rows && 8 * partial_bytes + KIB(12) <= adapter->group_shared_bytes ? 8 : 4;
+
+    AttentionArgs args = start_attention(b, "tile_attention", node, queries);
+    describe_heads(b, fresh, fresh ? MAX_JOBS : 0, &args.fresh);
+    args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
+    const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
+    args.splits = shared_rows && args.key_count > knob("UNSPLIT", UNSPLIT_KEYS) ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps)) : 1;
+    args.groups = (u32)(tiles * args.splits);
+    if (args.splits > 1) {
+        const View partials = temporary(b, args.groups * partial_bytes);
+        args.partials = address_of(b, &partials);
+        args.counters = draft_address(&b->draft, &b->scratch->memory, 0);
+    }
+    constant(b, "GROUP", group);
+    constant(b, "OCTETS", octets);
+    constant(b, "SHARED_ROWS", shared_rows);
+    constant(b, "SPLIT", args.splits > 1);
+    constant(b, "FRESH", fresh != NULL);
+    constant(b, "SKIPS", mask->format && mask->extent[2] == 1 && args.key_count % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
+
+    Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
+    if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
+    if (fresh && adapter->dependent_launch) {
+        grid.groups = larger(grid.groups, adapter->units);
+        grid.shared_bytes = resident_shared_bytes(adapter, grid.shared_bytes);
+        grid.registers = s[KEYS].extent[0] <= 128 ? knob("ATT_REGS", 128) : 0;
+    }
+    return submit_launch(b, grid, &args, sizeof args);
+}
+
+static bool emit(Builder *b, const Fusion *fusion) {
+    const Node *node = &b->nodes[fusion->after[0].nodes[0]];
+    View queries = node->sources[QUERIES];
+    if (fusion->before[QUERIES].count) {
+        HeadWork work[MAX_JOBS];
+        for (int i = 0; i < MAX_JOBS; i++) work[i] = head_work(b, &fusion->before[i], &node->sources[i]);
+        if (suits_fresh(b, node, work)) return emit_tiles(b, node, &queries, work);
+
+        // The queries' own address may hold something else by now.
+        const View made = temporary(b, view_elements(&queries) * sizeof(float));
+        queries.buffer = work[QUERIES].result.buffer = made.buffer;
+        queries.offset = work[QUERIES].result.offset = made.offset;
+        if (!emit_heads(b, work, MAX_JOBS)) return false;
+    }
+    return suits_tiles(b, node, &queries) ? emit_tiles(b, node, &queries, NULL) : emit_plain(b, node, &queries);
+}
+
+const Family attention_family = {refusal, emit};

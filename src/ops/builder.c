@@ -1,0 +1,50 @@
+#include "ops/builder.h"
+
+#define LONGEST_OVERLAP 256 // launches; bounds the search in reads_early
+#define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
+
+Address address_of(Builder *b, const View *view) { return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0; }
+
+Operand operand_of(Builder *b, const View *view) {
+    Operand operand = {.at = address_of(b, view)};
+    for (int d = 0; d < 4; d++) operand.stride[d] = view->extent[d] > 1 ? view->stride[d] : 0;
+    return operand;
+}
+
+void copy_extents(u32 *extent, const View *view) {
+    for (int d = 0; d < 4; d++) extent[d] = (u32)larger(view->extent[d], 1);
+}
+
+View temporary(Builder *b, u64 bytes) {
+    const View view = {b->scratch, b->scratch_top, {divide_up(bytes, 4), 1, 1, 1}, {4}, FORMAT_F32, false, NO_NODE};
+    b->scratch_top += round_up(bytes, 1024);
+    b->scratch_peak = larger(b->scratch_peak, b->scratch_top);
+    return view;
+}
+
+// A launch ends only after its predecessor, so one serial launch after the writer settles all earlier writes.
+void reads_early(Builder *b, const View *view) {
+    const Range range = view_range(view);
+    for (size_t i = b->writes.count; view->format && i-- > 0 && b->writes.items[i].launch >= b->last_serial;) {
+        if (!ranges_overlap(b->writes.items[i].range, range)) continue;
+        b->last_serial = b->writes.items[i].launch + 1;
+        if (b->last_serial < b->launches.count) b->launches.items[b->last_serial].serial = true;
+    }
+}
+
+bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes) {
+    const size_t index = b->launches.count;
+    if (!RESERVE(b->launches, index + 1) || !draft_finish(&b->draft, &b->heap->jit, grid, args, args_bytes, &b->launches.items[index])) return false;
+    if (index - b->last_serial >= LONGEST_OVERLAP) b->last_serial = index;
+    b->launches.items[index].serial = index == b->last_serial;
+    b->launches.count++;
+    return true;
+}
+
+bool note_write(Builder *b, const View *view) {
+    const Write write = {view_range(view), b->launches.count - 1};
+    return APPEND(b->writes, write);
+}
+
+u64 resident_shared_limit(const Adapter *adapter) { return adapter->unit_shared_bytes / 2 - SYSTEM_SHARED; }
+u64 resident_shared_bytes(const Adapter *adapter, u64 needed) { return larger(needed, adapter->unit_shared_bytes / 3); }

@@ -1,0 +1,50 @@
+// Collects a plan's launches. An op drafts one at a time: start_launch, its constants and operands, submit_launch.
+#pragma once
+
+#include "jit/draft.h"
+#include "memory/buffer.h"
+#include "ops/fusion.h"
+
+// Scratch memory starts with counters that are zero between launches.
+#define COUNTER_BYTES KIB(4)
+
+typedef struct {
+    Range range;
+    size_t launch;
+} Write;
+
+typedef struct {
+    const Adapter *adapter;
+    Heap *heap;
+    const Node *nodes;
+    Buffer *scratch;
+    u64 scratch_top, scratch_peak;
+    LIST(Launch) launches;
+    LIST(Write) writes; // of the launches that may still be running
+    size_t last_serial;
+    Draft draft;
+} Builder;
+
+static inline void start_launch(Builder *b, const char *kernel) { draft_start(&b->draft, kernel); }
+static inline void constant(Builder *b, const char *name, u64 value) { define(&b->draft, name, value); }
+
+// Zero for an absent view.
+Address address_of(Builder *b, const View *view);
+Operand operand_of(Builder *b, const View *view);
+void copy_extents(u32 *extent, const View *view);
+
+// Scratch memory for the present fusion.
+View temporary(Builder *b, u64 bytes);
+
+// The launch being drafted reads this before it awaits its predecessor.
+void reads_early(Builder *b, const View *view);
+
+bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes);
+
+// The launches so far have written this.
+bool note_write(Builder *b, const View *view);
+
+// Under dependent launch, a decoding step runs best with one work-group of each of two launches on every unit: the
+// running one, and the next, which fetches ahead. Shared memory is padded so that exactly two fit.
+u64 resident_shared_limit(const Adapter *adapter);
+u64 resident_shared_bytes(const Adapter *adapter, u64 needed);

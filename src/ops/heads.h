@@ -1,0 +1,21 @@
+// Jobs that norm, rotate and store attention heads. ROPE is one such job; attention absorbs three.
+#pragma once
+
+#include "args/heads.h"
+#include "ops/builder.h"
+
+#define LARGEST_HEAD 1024
+
+typedef struct {
+    const Node *norm, *gain, *rope; // each may be absent
+    View source, result;            // by element, head, token and batch
+    const View *rows;               // where each token's result goes; may be absent
+} HeadWork;
+
+// True if two ROPE nodes turn by the same angles.
+bool same_rotation(const Node *a, const Node *b);
+
+// For the launch being drafted.
+void describe_heads(Builder *b, const HeadWork *work, u32 count, HeadsArgs *args);
+
+bool emit_heads(Builder *b, const HeadWork *work, u32 count);

@@ -1,0 +1,92 @@
+// Elementwise ops, copies, row lookups and row writes: kernels/map.cl.
+#include "args/map.h"
+#include "ops/ops.h"
+#include "ops/steps.h"
+
+#define THREADS 256
+#define QUANTIZED_RUN 32
+
+static bool is_readable(Format format) { return is_float_format(format) || is_block_format(format); }
+
+static bool is_writable(Format format) {
+    const BlockShape *shape = format_shape(format);
+    return is_float_format(format) || (shape->weights == QUANTIZED_RUN && shape->codebook == NO_CODEBOOK);
+}
+
+static const char *step_refusal(const Node *node) {
+    const View *x = &node->sources[0], *y = &node->sources[1];
+    if (!is_float_format(node->result.format) || !is_float_format(x->format) || (y->format && !is_float_format(y->format)))
+        return "elementwise ops take F32, F16 and BF16";
+    if (node->op == OP_ADD_ID && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
+    return same_extents(x, &node->result) ? NULL : "its result has an unexpected shape";
+}
+
+static const char *refusal(const Node *node) {
+    if (is_step(node->op)) return step_refusal(node);
+    const Format from = node->sources[0].format, to = node->result.format, indices = node->sources[1].format;
+    if (indices && indices != FORMAT_I32 && indices != FORMAT_I64) return "its indices are not integers";
+    if (from == FORMAT_I32 || to == FORMAT_I32)
+        return (from == to || from == FORMAT_F32 || to == FORMAT_F32) ? NULL : "I32 converts only to and from F32";
+    if (is_block_format(from) && from == to) {
+        const bool bytes_suffice = is_copy(node->op) && is_contiguous(&node->sources[0]) && is_contiguous(&node->result);
+        return bytes_suffice && format_shape(from)->bytes % 2 == 0 ? NULL : "quantized rows are copied only whole";
+    }
+    return is_readable(from) && is_writable(to) ? NULL : "Kiln cannot convert between these types";
+}
+
+// A copy within one format moves bits, which need not be numbers.
+static void copy_as_bits(View *source, View *result) {
+    if (is_block_format(source->format)) {
+        const u64 extent[4] = {format_bytes(source->format, source->extent[0]) / 2, source->extent[1], source->extent[2], source->extent[3]};
+        source->format = result->format = FORMAT_I16;
+        *source = reshaped(source, extent), *result = reshaped(result, extent);
+    } else {
+        source->format = result->format = format_shape(source->format)->bytes == 4 ? FORMAT_F32 : FORMAT_I16;
+    }
+}
+
+static u32 index_use(const Node *node) {
+    return node->op == OP_GET_ROWS ? INDEX_SOURCE_ROW : node->op == OP_SET_ROWS ? INDEX_RESULT_ROW : node->op == OP_ADD_ID ? INDEX_STEP_ROW : INDEX_NOTHING;
+}
+
+static bool runs_aligned(const View *view) {
+    return is_block_format(view->format) || (is_float_format(view->format) && rows_aligned(view, format_bytes(view->format, 4)));
+}
+
+static bool emit(Builder *b, const Fusion *fusion) {
+    const Chain *chain = &fusion->after[0];
+    const Node *node = &b->nodes[chain->nodes[0]];
+    const View *indices = &node->sources[node->op == OP_ADD_ID ? 2 : 1];
+    View source = node->sources[0], result = chain_result(b, chain);
+    if (!is_step(node->op) && chain->count == 1 && source.format == result.format) copy_as_bits(&source, &result);
+    if (is_copy(node->op) && !same_extents(&source, &result) && !is_block_format(source.format) && is_contiguous(&source))
+        source = reshaped(&source, result.extent);
+
+    const View *shape = node->op == OP_SET_ROWS ? &source : &result;
+    const bool reshapes = is_copy(node->op) && !same_extents(&source, &result), repeats = node->op == OP_REPEAT;
+    const u64 run = is_block_format(result.format) ? QUANTIZED_RUN : 4;
+    start_launch(b, "map");
+    MapArgs args = {.source = operand_of(b, &source), .result = operand_of(b, &result), .runs = divide_up(shape->extent[0], run) * view_rows(shape)};
+    copy_extents(args.extent, shape);
+    copy_extents(args.source_extent, &source);
+    if (index_use(node)) {
+        args.indices = operand_of(b, indices);
+        copy_extents(args.index_extent, indices);
+    }
+    StepList steps = {.steps = args.steps};
+    if (is_step(node->op)) add_step(b, &steps, node, 0, 0, NO_NODE);
+    add_chain_steps(b, &steps, chain, 0, NO_NODE);
+    define_steps(b, &steps);
+    constant(b, "SOURCE_FORMAT", source.format);
+    constant(b, "RESULT_FORMAT", result.format);
+    constant(b, "INDEXES", index_use(node));
+    constant(b, "INDEX_FORMAT", index_use(node) ? indices->format : FORMAT_NONE);
+    constant(b, "RESHAPED", reshapes);
+    constant(b, "REPEATED", repeats);
+    constant(b, "RUN", run);
+    constant(b, "ALIGNED", !reshapes && !repeats && shape->extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
+    constant(b, "WIDE", view_elements(shape) > INT32_MAX);
+    return submit_launch(b, (Grid){.groups = divide_up(args.runs, THREADS), .threads = THREADS}, &args, sizeof args);
+}
+
+const Family map_family = {refusal, emit};

@@ -1,0 +1,30 @@
+#include "ops/ops.h"
+
+enum { UNARY = 1, BINARY = 2, GATE = 2, PICKED = 3 };
+
+#define STEP_ROW(name, sources, parameters, result) {&map_family, sources, parameters},
+#define OTHER_ROW(name, family, sources, parameters) {&family##_family, sources, parameters},
+
+static const struct {
+    const Family *family;
+    u32 sources, parameters;
+} OPS[OP_COUNT] = {{NULL, 0, 0}, STEP_OPS(STEP_ROW) OTHER_OPS(OTHER_ROW)};
+
+const Family *family_of(Op op) { return OPS[op].family; }
+
+static const char *view_refusal(const View *view) {
+    for (int d = 0; d < 4; d++)
+        if (view->extent[d] > INT32_MAX) return "a dimension has 2^31 elements or more";
+    return is_block_format(view->format) && !has_dense_rows(view) ? "the blocks of a quantized row are not adjacent" : NULL;
+}
+
+// Newer hosts give new meanings to sources and words that used to be empty.
+const char *op_refusal(const Node *node) {
+    if (node->op == OP_UNKNOWN) return "Kiln does not have this op, or one of its types";
+    if (node->source_count > OPS[node->op].sources) return "it has a source that Kiln does not know";
+    for (u32 i = OPS[node->op].parameters; i < MAX_PARAMETERS; i++)
+        if (node->parameters[i]) return "it has a parameter that Kiln does not know";
+    const char *refusal = view_refusal(&node->result);
+    for (u32 i = 0; !refusal && i < node->source_count; i++) refusal = view_refusal(&node->sources[i]);
+    return refusal ? refusal : family_of(node->op)->refusal(node);
+}

@@ -1,0 +1,16 @@
+// The families of ops: what each accepts, and how it launches a fusion.
+#pragma once
+
+#include "ops/builder.h"
+
+typedef struct {
+    const char *(*refusal)(const Node *); // NULL if the node is accepted; must not look at buffers
+    bool (*emit)(Builder *, const Fusion *);
+} Family;
+
+extern const Family map_family, rows_family, sort_family, rope_family, product_family, attention_family;
+
+const Family *family_of(Op op);
+
+// Why Kiln declines the node, or NULL.
+const char *op_refusal(const Node *node);

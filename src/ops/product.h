@@ -1,0 +1,42 @@
+// MUL_MAT and MUL_MAT_ID: kernels/product/. product.c describes a fusion as a problem, and one of two solvers launches it.
+#pragma once
+
+#include "args/product.h"
+#include "ops/builder.h"
+
+// Expert products are seen as batches of one column, by slot and token.
+typedef struct {
+    const Fusion *fusion;
+    const Node *nodes[MAX_MATRICES];
+    View input;                       // of the norm, if there is one
+    const Node *norm;                 // may be absent
+    const View *gain, *bias, *routes; // likewise
+    u64 length, tiles, columns, batches;
+    u64 slot_bytes; // of the largest tile
+    bool dense, tiled;
+    bool early; // the weights are known, and settled, before the launch is released
+} Product;
+
+// True if two products that share an input can run as one launch.
+bool products_combine(const Node *a, const Node *b);
+
+// Bands of all matrices, each padded to a multiple.
+u64 product_bands(const Product *p, u64 multiple);
+
+// The constants and arguments that every product kernel takes.
+void start_product(Builder *b, const char *kernel, const Product *p, u64 band_multiple, ProductArgs *args);
+
+Input describe_input(Builder *b, const Product *p, u32 packing);
+
+typedef struct {
+    View values, factors;
+    View column_of_pair; // absent unless the columns are sorted by expert
+    u64 batch_columns, columns;
+} PackedInput;
+
+// Packs the input in a launch of its own, into new temporaries. The last three members are given.
+bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed);
+Packed describe_packed(Builder *b, const PackedInput *packed);
+
+bool emit_matvec(Builder *b, const Product *p);
+bool emit_tile_product(Builder *b, const Product *p);

@@ -1,0 +1,50 @@
+// Norms, softmax and sums along rows: kernels/rows.cl.
+#include "args/rows.h"
+#include "ops/ops.h"
+#include "ops/steps.h"
+
+#define THREADS 256
+#define LONGEST_WARP_ROW 256
+
+static const u8 KINDS[OP_COUNT] = {[OP_RMS_NORM] = ROWS_RMS_NORM, [OP_NORM] = ROWS_NORM,    [OP_L2_NORM] = ROWS_L2_NORM,
+                                   [OP_SOFT_MAX] = ROWS_SOFT_MAX, [OP_SUM_ROWS] = ROWS_SUM, [OP_MEAN] = ROWS_MEAN};
+
+static const char *refusal(const Node *node) {
+    const View *mask = &node->sources[1], *sinks = &node->sources[2];
+    if (!is_float_format(node->sources[0].format) || !is_float_format(node->result.format)) return "it takes F32, F16 and BF16";
+    if (mask->format && (!is_float_format(mask->format) || !has_dense_rows(mask))) return "its mask is not dense floats";
+    if (sinks->format && (sinks->format != FORMAT_F32 || !has_dense_rows(sinks))) return "its sinks are not dense F32";
+    return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
+}
+
+static bool emit(Builder *b, const Fusion *fusion) {
+    const Chain *chain = &fusion->after[0];
+    const Node *node = &b->nodes[chain->nodes[0]];
+    const View *source = &node->sources[0], *mask = &node->sources[1], result = chain_result(b, chain);
+    const u64 rows = view_rows(source), length = source->extent[0];
+    const u64 threads = b->adapter->is_cpu ? 32 : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024 : THREADS;
+    const u64 team = length <= LONGEST_WARP_ROW ? 32 : threads;
+
+    start_launch(b, "rows");
+    RowsArgs args = {.source = operand_of(b, source),
+                     .result = operand_of(b, &result),
+                     .mask = operand_of(b, mask),
+                     .sinks = address_of(b, &node->sources[2]),
+                     .parameter = float_parameter(node, 0),
+                     .max_bias = float_parameter(node, 1)};
+    copy_extents(args.extent, source);
+    copy_extents(args.mask_extent, mask);
+    StepList steps = {.steps = args.steps};
+    add_chain_steps(b, &steps, chain, 0, NO_NODE);
+    define_steps(b, &steps);
+    constant(b, "KIND", KINDS[node->op]);
+    constant(b, "TEAM", team);
+    constant(b, "SOURCE_FORMAT", source->format);
+    constant(b, "RESULT_FORMAT", result.format);
+    constant(b, "MASK_FORMAT", mask->format);
+    constant(b, "SINKS", node->sources[2].format != FORMAT_NONE);
+    const Grid grid = {.groups = divide_up(rows, threads / team), .threads = threads, .shared_bytes = 2 * threads / 32 * sizeof(float)};
+    return submit_launch(b, grid, &args, sizeof args);
+}
+
+const Family rows_family = {refusal, emit};

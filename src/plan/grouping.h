@@ -1,0 +1,50 @@
+// Sorts a graph's nodes into fusions. The rules here follow values; hazards.c then checks the result against memory.
+#pragma once
+
+#include "ops/fusion.h"
+
+#define REACH 48 // nodes; how far apart a fusion's anchor and its other members may be
+
+#define NO_FUSION (-1)
+
+typedef struct {
+    i32 fusion;
+    i32 position;   // the fusion runs in this node's place
+    u8 chain;       // which of the fusion's `after` chains has the node; MAX_CHAINS for a prologue
+    bool unwritten; // the result never reaches memory
+    bool alone;     // fusing the node has proved unsafe
+    bool moved;     // the result lives in scratch memory
+} Member;
+
+typedef struct {
+    Node *nodes;
+    i32 count;
+    Member *members;
+    LIST(Fusion) fusions;
+} Grouping;
+
+// Puts every node into a fusion, afresh.
+bool group_nodes(Grouping *g);
+
+// For the rules.
+
+static inline bool is_free(const Grouping *g, i32 n) { return n != NO_NODE && g->members[n].fusion == NO_FUSION && !g->members[n].alone; }
+
+// The node that made exactly this view, if that is free and need not be written for anyone but `uses` readers.
+i32 absorbable_producer(const Grouping *g, const View *view, u32 uses);
+
+// The free node that alone reads the node's result, and reads it as it is.
+i32 sole_reader(const Grouping *g, i32 n);
+
+// True for F32 values that are the same for every row of the result.
+bool is_row_vector(const View *operand, const View *result);
+
+// Appends steps, and then a cast, while `steps_left` allows. `accepts` may refuse a step, given its other operand.
+typedef bool (*StepRule)(const Grouping *g, const Chain *chain, const Node *step, const View *operand);
+void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule accepts);
+
+bool add_fusion(Grouping *g, const Fusion *fusion, i32 position);
+
+// Each adds a fusion around the node if its rule applies. False only on failure.
+bool fuse_attention(Grouping *g, i32 n);
+bool fuse_products(Grouping *g, i32 n);

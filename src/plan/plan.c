@@ -1,0 +1,124 @@
+#include "plan/plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "memory/tiles.h"
+#include "ops/ops.h"
+#include "plan/hazards.h"
+
+static bool note_buffer(Plan *plan, Buffer *buffer) {
+    for (size_t i = 0; i < plan->buffers.count; i++)
+        if (plan->buffers.items[i] == buffer) return true;
+    return APPEND(plan->buffers, buffer);
+}
+
+// Weights ask last, and twice, so that whatever must stay plain is known by then.
+static bool settle_layouts(Plan *plan, Graph *graph) {
+    Node *const first = graph->nodes.items, *const end = first + graph->nodes.count;
+    bool ok = true;
+    for (const Node *node = first; ok && node < end; node++) {
+        ok = note_buffer(plan, node->result.buffer) && tiles_keep_plain(&node->result);
+        for (u32 i = 0; ok && i < node->source_count; i++) {
+            const View *view = &node->sources[i];
+            ok = !view->format || (note_buffer(plan, view->buffer) && ((i == 0 && is_product(node->op)) || tiles_keep_plain(view)));
+        }
+    }
+    for (int pass = 0; pass < 2; pass++)
+        for (Node *node = first; ok && node < end; node++) ok = !is_product(node->op) || tiles_request(&node->sources[0]);
+    return ok;
+}
+
+static void describe_chain(const Graph *graph, const Chain *chain, LaunchLabel *label) {
+    for (u32 i = 0; i < chain->count; i++) {
+        const size_t used = strlen(label->ops);
+        snprintf(label->ops + used, sizeof label->ops - used, "%s%s", used ? "+" : "", op_name(graph->nodes.items[chain->nodes[i]].op));
+    }
+}
+
+typedef LIST(LaunchLabel) Labels;
+
+static bool label_launches(const Graph *graph, const Fusion *fusion, const Builder *b, Labels *labels) {
+    LaunchLabel label = {0};
+    for (int c = 0; c < MAX_CHAINS; c++) describe_chain(graph, &fusion->before[c], &label);
+    for (int c = 0; c < MAX_CHAINS; c++) describe_chain(graph, &fusion->after[c], &label);
+    snprintf(label.tensor, sizeof label.tensor, "%s", graph->names.items[chain_end(&fusion->after[0])]);
+    while (labels->count < b->launches.count) {
+        const Launch *launch = &b->launches.items[labels->count];
+        label.kernel = launch->program->name;
+        log_line(LOG_DEBUG, "  %s, %u x %u threads, %u bytes shared: %s -> %s", label.kernel, launch->groups, launch->threads, launch->shared_bytes, label.ops,
+                 label.tensor);
+        if (!APPEND(*labels, label)) return false;
+    }
+    return true;
+}
+
+static bool note_writes(Builder *b, const Grouping *g, const Chain *chains) {
+    for (int c = 0; c < MAX_CHAINS; c++)
+        if (chains[c].count && !g->members[chain_end(&chains[c])].unwritten && !note_write(b, &g->nodes[chain_end(&chains[c])].result)) return false;
+    return true;
+}
+
+// Returns the scratch memory that the launches need, or 0 on failure.
+static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scratch, u64 moved_end) {
+    Builder b = {.adapter = scratch->heap->adapter, .heap = scratch->heap, .nodes = g->nodes, .scratch = scratch, .scratch_peak = moved_end};
+    Labels labels = {0};
+    const bool labelled = trace_is_on() || log_wants(LOG_DEBUG);
+    bool ok = true;
+    for (i32 n = 0; ok && n < g->count; n++) {
+        if (g->members[n].position != n) continue;
+        const Fusion *fusion = &g->fusions.items[g->members[n].fusion];
+        b.scratch_top = moved_end;
+        ok = family_of(g->nodes[fusion->after[0].nodes[0]].op)->emit(&b, fusion) && note_writes(&b, g, fusion->before) &&
+             note_writes(&b, g, fusion->after) && (!labelled || label_launches(graph, fusion, &b, &labels));
+    }
+    free(plan->launches), free(plan->labels), free(b.writes.items);
+    plan->launches = b.launches.items, plan->count = b.launches.count, plan->labels = labels.items;
+    return ok ? b.scratch_peak : 0;
+}
+
+static bool grow_scratch(Buffer *scratch, Queue *queue, u64 needed) {
+    Heap *heap = scratch->heap;
+    if (!heap->driver->finish(queue)) return false;
+    heap->epoch++;
+    heap_release(heap, &scratch->memory);
+    log_line(LOG_INFO, "%.1f MiB of scratch memory on %s", (double)needed / MIB(1), heap->adapter->name);
+    return heap_allocate(heap, needed, false, "intermediate results", &scratch->memory) && heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES);
+}
+
+static bool fuse_and_emit(Plan *plan, const Graph *graph, Grouping *g, Buffer *scratch, Queue *queue) {
+    for (i32 n = 0; n < g->count; n++) g->members[n].alone = !enabled(FEATURE_FUSION);
+    do {
+        if (!group_nodes(g)) return false;
+    } while (!settle_hazards(g));
+
+    const u64 moved_end = place_moved_results(g, scratch, COUNTER_BYTES);
+    const u64 needed = moved_end ? emit_launches(plan, graph, g, scratch, moved_end) : 0;
+    if (needed <= scratch->memory.size) return needed;
+    return grow_scratch(scratch, queue, round_up(needed + needed / 8, MIB(1))) && emit_launches(plan, graph, g, scratch, moved_end);
+}
+
+bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
+    const double start = os_seconds();
+    *plan = (Plan){0};
+    Grouping g = {.nodes = graph->nodes.items, .count = (i32)graph->nodes.count, .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
+    bool ok = g.members && settle_layouts(plan, graph) && fuse_and_emit(plan, graph, &g, scratch, queue);
+    free(g.members), free(g.fusions.items);
+    if (ok) log_line(LOG_INFO, "planned %d ops as %zu launches in %.0f us", g.count, plan->count, (os_seconds() - start) * 1e6);
+
+    ok = ok && jit_build(&scratch->heap->jit);
+    for (size_t i = 0; ok && i < plan->buffers.count; i++) ok = tiles_apply(plan->buffers.items[i]);
+    for (size_t i = 0; ok && i < plan->count; i++) {
+        const u64 words[] = {(uintptr_t)plan->launches[i].program, plan->launches[i].serial, plan->outline.high};
+        plan->outline = hash_bytes(words, sizeof words, plan->outline.low);
+    }
+    if (!ok) plan_free(plan);
+    return ok;
+}
+
+void plan_free(Plan *plan) {
+    free(plan->launches), free(plan->labels), free(plan->buffers.items);
+    *plan = (Plan){0};
+}

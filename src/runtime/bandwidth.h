@@ -1,0 +1,6 @@
+#pragma once
+
+#include "runtime/devices.h"
+
+// How fast a kernel reads the device's memory, in bytes for each second. 0 on failure.
+double measure_read_bandwidth(Device *device);

@@ -1,0 +1,119 @@
+#include "runtime/devices.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/settings.h"
+
+// Fastest first.
+static const Driver *const DRIVERS[] = {&CUDA_DRIVER, &OPENCL_DRIVER};
+
+typedef struct {
+    bool searched;
+    size_t count;
+    Adapter adapters[MAX_DEVICES];
+    char reason[256];
+} Found;
+
+static Found found[COUNT_OF(DRIVERS)];
+static Device devices[MAX_DEVICES];
+static size_t count;
+
+static Found *found_by(size_t driver) {
+    Found *f = &found[driver];
+    if (!f->searched) f->count = DRIVERS[driver]->discover(f->adapters, MAX_DEVICES, f->reason, sizeof f->reason);
+    f->searched = true;
+    return f;
+}
+
+static void apply_settings(Adapter *a) {
+    a->subgroups &= enabled(FEATURE_SUBGROUPS);
+    a->matrix = (a->matrix || settings()->tests[TEST_MATRIX]) && a->subgroups && enabled(FEATURE_MATRIX);
+    a->bulk_copy &= a->subgroups;
+    a->wgmma &= a->matrix;
+}
+
+static void add_device(const Adapter *adapter) {
+    for (size_t i = 0; i < count; i++)
+        if (devices[i].adapter.state == adapter->state) return;
+    if (count == MAX_DEVICES) return;
+    Device *device = &devices[count];
+    snprintf(device->name, sizeof device->name, "KILN%u", (unsigned)count++);
+    device->adapter = *adapter;
+    apply_settings(&device->adapter);
+    heap_init(&device->heap, &device->adapter);
+}
+
+// Without an address, only the name can show that another driver has the card.
+static bool card_is_taken(const Adapter *adapter) {
+    for (size_t i = 0; i < count; i++) {
+        const Adapter *other = &devices[i].adapter;
+        if (*adapter->pci_address && *other->pci_address ? !strcmp(adapter->pci_address, other->pci_address)
+                                                         : adapter->driver != other->driver && !strcmp(adapter->name, other->name))
+            return true;
+    }
+    return false;
+}
+
+static void add_gpus(bool integrated) {
+    for (size_t d = 0; d < COUNT_OF(DRIVERS); d++)
+        for (const Adapter *a = found_by(d)->adapters; a < found[d].adapters + found[d].count; a++) {
+            if (a->is_cpu || a->is_integrated != integrated || card_is_taken(a)) continue;
+            if (a->ptx && a->driver != &CUDA_DRIVER) log_line(LOG_WARNING, "%s runs through OpenCL, which is slower. CUDA has %s", a->name, found[0].reason);
+            add_device(a);
+        }
+}
+
+static void select_default(void) {
+    add_gpus(false);
+    add_gpus(true);
+    if (count) return;
+    log_error("no GPU found. CUDA: %s. OpenCL: %s", found[0].reason,
+              found[1].count ? "only a CPU device (set GGML_KILN_DEVICES=opencl:cpu to use it)" : found[1].reason);
+}
+
+// An item is DRIVER, which means its GPUs, or DRIVER:gpu, DRIVER:cpu or DRIVER:INDEX.
+static bool select_item(const char *item) {
+    const size_t name_length = strcspn(item, ":");
+    const char *which = item[name_length] ? item + name_length + 1 : "gpu";
+    const bool by_index = *which && !which[strspn(which, "0123456789")], cpus = !strcmp(which, "cpu");
+    size_t d = 0;
+    while (d < COUNT_OF(DRIVERS) && (strlen(DRIVERS[d]->name) != name_length || strncmp(DRIVERS[d]->name, item, name_length) != 0)) d++;
+    if (d == COUNT_OF(DRIVERS) || !(by_index || cpus || !strcmp(which, "gpu")))
+        return log_error("GGML_KILN_DEVICES has the unknown value '%s'; use cuda or opencl, each alone or followed by :gpu, :cpu or :INDEX", item);
+
+    const Found *f = found_by(d);
+    bool matched = false;
+    for (size_t i = 0; i < f->count; i++) {
+        if (by_index ? strtoull(which, NULL, 10) != i : f->adapters[i].is_cpu != cpus) continue;
+        add_device(&f->adapters[i]);
+        matched = true;
+    }
+    if (!f->count) return log_error("GGML_KILN_DEVICES asks for '%s', but found %s", item, f->reason);
+    return matched || log_error("GGML_KILN_DEVICES asks for '%s', but that driver has no such device; try %s:0 to %s:%zu, or unset it", item,
+                                DRIVERS[d]->name, DRIVERS[d]->name, f->count - 1);
+}
+
+static void select_devices(void) {
+    const char *list = settings()->devices;
+    char item[64];
+    bool ok = true;
+    while (ok && list && next_list_item(&list, item, sizeof item)) ok = select_item(item);
+    if (!ok) count = 0;
+    else if (!count) select_default();
+}
+
+size_t device_count(void) {
+    static Once once = ONCE_INITIALIZER;
+    os_once(&once, select_devices);
+    return count;
+}
+
+Device *device_at(size_t index) { return &devices[index]; }
+
+const char *device_tier(const Device *device) {
+    const Adapter *a = &device->adapter;
+    return a->wgmma ? "hopper" : a->matrix ? "matrix" : a->subgroups ? "sub-group" : "baseline";
+}

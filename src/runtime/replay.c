@@ -1,0 +1,82 @@
+#include "runtime/replay.h"
+
+#include <stdlib.h>
+
+#include "base/settings.h"
+
+static void clear_take(Take *take, const Driver *driver) {
+    if (take->recording) driver->discard(take->recording);
+    free(take->launches);
+    *take = (Take){0};
+}
+
+void replayer_clear(Replayer *replayer, const Driver *driver) {
+    for (size_t i = 0; i < MAX_TAKES; i++) clear_take(&replayer->takes[i], driver);
+}
+
+// Or else the one that has gone unused longest.
+static Take *take_with(Replayer *replayer, Hash outline) {
+    Take *oldest = replayer->takes;
+    for (Take *take = replayer->takes; take < replayer->takes + MAX_TAKES; take++) {
+        if (take->last_use && same_hash(take->outline, outline)) return take;
+        if (take->last_use < oldest->last_use) oldest = take;
+    }
+    return oldest;
+}
+
+static bool record(Take *take, const Driver *driver, Queue *queue, const Plan *plan) {
+    take->launches = allocate_zeroed(plan->count, sizeof(Launch));
+    if (!take->launches) return false;
+    memcpy(take->launches, plan->launches, plan->count * sizeof(Launch));
+    take->recording = driver->record(queue, plan->launches, plan->count, trace_is_on());
+    return take->recording;
+}
+
+static bool amend(Take *take, const Driver *driver, const Plan *plan) {
+    for (size_t i = 0; i < plan->count; i++) {
+        const Launch *launch = &plan->launches[i];
+        if (!memcmp(&take->launches[i], launch, offsetof(Launch, args) + launch->args_bytes)) continue;
+        if (!driver->amend(take->recording, i, launch)) return false;
+        take->launches[i] = *launch;
+    }
+    return true;
+}
+
+// Times are in microseconds since the device's first traced launch.
+static bool trace_run(Device *device, Recording *recording, const Plan *plan) {
+    LaunchTimes *times = allocate_zeroed(plan->count, sizeof *times);
+    TraceRow *rows = allocate_zeroed(plan->count, sizeof *rows);
+    const bool ok = times && rows && device->heap.driver->read_times(recording, times);
+    if (ok && !device->traced_graphs) device->trace_origin = times[0].started;
+    for (size_t i = 0; ok && i < plan->count; i++) {
+        const u64 origin = device->trace_origin;
+        rows[i] = (TraceRow){device->name,
+                             device->traced_graphs,
+                             i,
+                             &plan->labels[i],
+                             plan->launches[i].groups,
+                             plan->launches[i].threads,
+                             (double)(times[i].started - origin) / 1e3,
+                             (double)(times[i].released - origin) / 1e3,
+                             (double)(times[i].ended - origin) / 1e3};
+    }
+    if (ok) trace_write(rows, plan->count);
+    device->traced_graphs++;
+    free(times), free(rows);
+    return ok;
+}
+
+bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {
+    const Driver *driver = device->heap.driver;
+    Take *take = take_with(replayer, plan->outline);
+    const bool known = take->last_use && same_hash(take->outline, plan->outline);
+    if (!known) clear_take(take, driver);
+    take->outline = plan->outline, take->last_use = ++replayer->clock;
+    if (!(known && enabled(FEATURE_REPLAY)) && !trace_is_on()) return driver->launch(queue, plan->launches, plan->count);
+
+    const bool ready = !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
+    take->plan_id = plan_id;
+    if (ready) return driver->replay(take->recording) && (!trace_is_on() || trace_run(device, take->recording, plan));
+    clear_take(take, driver);
+    return false;
+}

@@ -1,0 +1,25 @@
+// Runs plans. One whose outline has run before is replayed from a recording, amended where the plans differ.
+// So a graph that changes its lengths and offsets with every token still replays.
+#pragma once
+
+#include "plan/plan.h"
+#include "runtime/devices.h"
+
+#define MAX_TAKES 96
+
+typedef struct {
+    Hash outline;
+    Recording *recording; // NULL until the second run
+    Launch *launches;     // as recorded
+    u64 plan_id, last_use;
+} Take;
+
+typedef struct {
+    Take takes[MAX_TAKES];
+    u64 clock;
+} Replayer;
+
+// Plans with equal ids are equal. The caller holds the heap's lock.
+bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id);
+
+void replayer_clear(Replayer *replayer, const Driver *driver);

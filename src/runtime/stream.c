@@ -1,0 +1,130 @@
+#include "runtime/stream.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "memory/staging.h"
+#include "runtime/replay.h"
+
+// Beyond either, the plan that has gone unused longest is dropped.
+#define MAX_PLANS 256
+#define MAX_CACHED_LAUNCHES 32768
+
+typedef struct {
+    Hash key; // of the whole graph, addresses included
+    u64 uid, id, last_use;
+    Plan plan;
+} CachedPlan;
+
+struct Stream {
+    Device *device;
+    Queue *queue;
+    bool busy;
+    Buffer scratch;
+    Graph graph;
+    u64 epoch, clock;
+    size_t cached_launches;
+    LIST(CachedPlan) plans;
+    Replayer replayer;
+};
+
+Stream *stream_create(Device *device) {
+    Stream *stream = heap_open(&device->heap) ? NEW(Stream) : NULL;
+    if (stream && (stream->queue = device->heap.driver->create_queue(&device->adapter))) {
+        stream->device = device, stream->scratch.heap = &device->heap;
+        return stream;
+    }
+    free(stream);
+    return NULL;
+}
+
+static void drop_plan(Stream *stream, CachedPlan *cached) {
+    stream->cached_launches -= cached->plan.count;
+    plan_free(&cached->plan);
+    *cached = stream->plans.items[--stream->plans.count];
+}
+
+static void drop_all_plans(Stream *stream) {
+    while (stream->plans.count) drop_plan(stream, stream->plans.items);
+    replayer_clear(&stream->replayer, stream->device->heap.driver);
+}
+
+void stream_destroy(Stream *stream) {
+    Heap *heap = &stream->device->heap;
+    stream_finish(stream);
+    drop_all_plans(stream);
+    heap_release(heap, &stream->scratch.memory);
+    heap->driver->destroy_queue(stream->queue);
+    free(stream->plans.items), free(stream->graph.nodes.items), free(stream->graph.names.items), free(stream);
+}
+
+Queue *stream_queue(Stream *stream) {
+    stream->busy = true;
+    return stream->queue;
+}
+
+void stream_finish(Stream *stream) {
+    Heap *heap = &stream->device->heap;
+    if (stream->busy) heap_check(heap, heap->driver->finish(stream->queue));
+    stream->busy = false;
+}
+
+static void follow_epoch(Stream *stream) {
+    if (stream->epoch != stream->device->heap.epoch) drop_all_plans(stream);
+    stream->epoch = stream->device->heap.epoch;
+}
+
+static CachedPlan *add_plan(Stream *stream, Hash key) {
+    CachedPlan added = {.key = key, .id = ++stream->clock};
+    if (!plan_build(&added.plan, &stream->graph, &stream->scratch, stream->queue)) return NULL;
+    follow_epoch(stream);
+    while (stream->plans.count == MAX_PLANS || (stream->plans.count && stream->cached_launches + added.plan.count > MAX_CACHED_LAUNCHES)) {
+        CachedPlan *oldest = stream->plans.items;
+        for (CachedPlan *c = oldest; c < stream->plans.items + stream->plans.count; c++)
+            if (c->last_use < oldest->last_use) oldest = c;
+        drop_plan(stream, oldest);
+    }
+    if (!APPEND(stream->plans, added)) {
+        plan_free(&added.plan);
+        return NULL;
+    }
+    stream->cached_launches += added.plan.count;
+    return &stream->plans.items[stream->plans.count - 1];
+}
+
+static CachedPlan *plan_with_uid(Stream *stream, u64 uid) {
+    for (size_t i = stream->plans.count; uid && i-- > 0;)
+        if (stream->plans.items[i].uid == uid) return &stream->plans.items[i];
+    return NULL;
+}
+
+static CachedPlan *plan_for_graph(Stream *stream) {
+    const Hash key = hash_bytes(stream->graph.nodes.items, stream->graph.nodes.count * sizeof(Node), 0);
+    for (size_t i = stream->plans.count; i-- > 0;)
+        if (same_hash(stream->plans.items[i].key, key)) return &stream->plans.items[i];
+    return add_plan(stream, key);
+}
+
+static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
+    follow_epoch(stream);
+    CachedPlan *cached = plan_with_uid(stream, uid);
+    if (!cached) {
+        if (!describe(context, &stream->graph)) return false;
+        if (!stream->graph.nodes.count) return true;
+        if (!(cached = plan_for_graph(stream))) return false;
+    }
+    cached->uid = uid, cached->last_use = ++stream->clock;
+    const Plan *plan = &cached->plan;
+    for (size_t i = 0; i < plan->buffers.count; i++)
+        if (!staging_flush(plan->buffers.items[i], stream_queue(stream))) return false;
+    return replayer_run(&stream->replayer, stream->device, stream_queue(stream), plan, cached->id);
+}
+
+bool stream_compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
+    Heap *heap = &stream->device->heap;
+    if (heap->failed) return log_error("%s computes nothing more, because an earlier transfer or launch failed; restart the program", stream->device->name);
+    os_lock(&heap->mutex);
+    const bool ok = compute(stream, uid, describe, context);
+    os_unlock(&heap->mutex);
+    return ok;
+}
