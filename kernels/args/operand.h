@@ -1,11 +1,11 @@
 // Kernel arguments are declared once, in this folder, for host and kernels. Structs have no hidden padding.
 #pragma once
 
+// Kernels have these types from their prelude.
 #ifndef KERNEL_NAME
-#include <base/types.h> // kernels have these from their prelude
-#endif
-
+#include <base/types.h>
 typedef u64 Address;
+#endif
 
 // Strides are in bytes, and zero along a dimension that is broadcast.
 typedef struct {

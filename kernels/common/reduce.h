@@ -12,14 +12,22 @@ INLINE float reduce_lanes(Env env, u32 how, u32 lanes, float v) {
     return v;
 }
 
-// `slots` has a float for each warp, and is not used again before the next barrier.
-INLINE float reduce_group(Env env, u32 how, LOCAL float *slots, float v) {
+// `slots` has a float for each warp. A barrier stands between filling and combining them, and before their next use.
+INLINE void fill_slots(Env env, u32 how, LOCAL float *slots, float v) {
     v = reduce_lanes(env, how, 32, v);
     if (lane_index() == 0) slots[thread_index() / 32] = v;
-    group_barrier();
-    v = slots[0];
+}
+
+INLINE float combine_slots(u32 how, LOCAL const float *slots) {
+    float v = slots[0];
     UNROLLED(i, WARPS - 1) v = combine(how, v, slots[i + 1]);
     return v;
+}
+
+INLINE float reduce_group(Env env, u32 how, LOCAL float *slots, float v) {
+    fill_slots(env, how, slots, v);
+    group_barrier();
+    return combine_slots(how, slots);
 }
 
 // Magnitudes as integers: their maximum keeps a NaN, which fmax would drop.

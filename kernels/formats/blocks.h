@@ -44,8 +44,8 @@ INLINE void load_block_fields(u32 format, GLOBAL const u8 *block, u32 first, u32
     }
 }
 
-INLINE Scale block_scale(u32 format, GLOBAL const u8 *block, u32 part) {
-    return part_scale(format, block, block + shape_of(format).bytes - shape_of(format).tail, part);
+INLINE Scale block_scale(u32 format, GLOBAL const u8 *block, u32 quarter, u32 part) {
+    return part_scale(format, block, block + shape_of(format).bytes - shape_of(format).tail, quarter, part);
 }
 
 // The block's planes must have been cleared.

@@ -1,6 +1,6 @@
 // Joins the format headers to the table. Each header defines two functions:
-//   PREFIX_place(plane, i)          the bit of the block at which weight i's field in that plane starts
-//   PREFIX_scale(head, tail, part)  the scale and addend of weights 16 part to 16 part + 15
+//   PREFIX_place(plane, i)                   the bit of the block at which weight i's field in that plane starts
+//   PREFIX_scale(head, tail, quarter, part)  the scale and addend of the 16 weights from 64 quarter + 16 part on
 // Sixteen such weights have their fields at the same bits of consecutive bytes, or else in consecutive bits.
 #include "formats/table.h"
 
@@ -67,9 +67,9 @@ INLINE u32 field_place(u32 format, u32 plane, u32 i) {
     return 0;
 }
 
-INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 part) {
+INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {
 #define SCALE_CASE(name, prefix, ...)                                                                                  \
-    if (format == FORMAT_##name) return prefix##_scale(head, tail, part);
+    if (format == FORMAT_##name) return prefix##_scale(head, tail, quarter, part);
     BLOCK_FORMATS(SCALE_CASE)
     return make_scale(0, 0);
 }

@@ -53,7 +53,7 @@ INLINE void load_run(u32 format, GLOBAL const u8 *row, u32 first, u32 count, flo
         }
     } else {
         const u32 within = first % shape_of(format).weights;
-        const Scale scale = block_scale(format, p, within / 16);
+        const Scale scale = block_scale(format, p, within / QUARTER_LENGTH, within / 16 % 4);
         u32 fields[2];
         load_block_fields(format, p, within, count / 4, fields);
         UNROLLED(i, count) v[i] = level_to_float(format, levels_of(format, fields[i / 4]), i % 4, scale);
@@ -84,7 +84,7 @@ INLINE uint4 load_halves(u32 format, GLOBAL const u8 *row, u32 first) {
     GLOBAL const u8 *p = block_holding(format, row, first);
     if (format == FORMAT_F16) return *(GLOBAL const uint4 *)p;
     const u32 within = first % shape_of(format).weights;
-    const Scale s = block_scale(format, p, within / 16);
+    const Scale s = block_scale(format, p, within / QUARTER_LENGTH, within / 16 % 4);
     u32 fields[2];
     load_block_fields(format, p, within, 2, fields);
     const uint2 low = levels_to_halves(format, levels_of(format, fields[0]), to_halves(s.scale, s.addend));

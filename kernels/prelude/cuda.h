@@ -7,6 +7,7 @@ typedef unsigned int u32;
 typedef int i32;
 typedef unsigned long long u64;
 typedef long long i64;
+typedef u8 *Address;
 
 #define INLINE static __device__ __forceinline__
 #define GLOBAL
@@ -23,7 +24,7 @@ typedef struct {
     u64 *stamps;
 } Env;
 
-INLINE u8 *at(Env env, u64 address) { return (u8 *)__cvta_global_to_generic(address); }
+INLINE u8 *at(Env env, Address address) { return address; }
 INLINE u32 thread_index(void) { return threadIdx.x; }
 INLINE u32 group_index(void) { return blockIdx.x; }
 INLINE u32 group_count(void) { return gridDim.x; }

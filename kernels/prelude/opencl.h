@@ -7,6 +7,7 @@ typedef uint u32;
 typedef int i32;
 typedef ulong u64;
 typedef long i64;
+typedef ulong Address;
 
 #define INLINE static inline __attribute__((always_inline))
 #define GLOBAL __global
@@ -23,7 +24,7 @@ typedef struct {
 } Env;
 
 // OpenCL has no device addresses: the top byte names one of the launch's buffers and the rest is an offset.
-INLINE GLOBAL u8 *at(Env env, u64 address) {
+INLINE GLOBAL u8 *at(Env env, Address address) {
     const u32 slot = (u32)(address >> 56);
     GLOBAL u8 *low = slot & 2 ? (slot & 1 ? env.b3 : env.b2) : (slot & 1 ? env.b1 : env.b0);
     GLOBAL u8 *high = slot & 2 ? (slot & 1 ? env.b7 : env.b6) : (slot & 1 ? env.b5 : env.b4);

@@ -41,17 +41,18 @@ INLINE Share find_share(const ProductArgs *a) {
 INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *records, float sums[COLUMNS][2]) {
     UNROLLED(part, 4) {
         UNROLLED(r, 2) {
+            const u32 factor = level_factor(format, part), zero = shape_of(format).zero;
+            const Scale s = load_scale(format, strip, r, part);
             u32 levels[4];
             load_levels(format, strip, r, part, levels);
-            const Scale s = load_scale(format, strip, r, part);
-            const float addend = shape_of(format).zero ? -(float)shape_of(format).zero * s.scale : s.addend;
             UNROLLED(c, COLUMNS) {
                 const uint4 x = ((RECORDS const uint4 *)records[c])[4 * part + strip.t];
-                const float x_scale = float_of(((RECORDS const float4 *)records[c])[16 + strip.t], part);
+                const float x_scale = float_of(((RECORDS const float4 *)records[c])[16 + strip.t], part) * (1.0f / factor);
                 const float x_sum = float_of(((RECORDS const float4 *)records[c])[20 + strip.t], part);
                 i32 dot = 0;
-                UNROLLED(i, 4) dot = dot_bytes(levels[i], word_of(x, i), dot);
-                sums[c][r] = fma((float)dot * x_scale, s.scale, fma(addend, x_sum, sums[c][r]));
+                UNROLLED(i, 4) dot = dot_bytes(levels[i] * factor, word_of(x, i), dot);
+                if (zero) sums[c][r] = fma(fma((float)dot, x_scale, -(float)zero * x_sum), s.scale, sums[c][r]);
+                else sums[c][r] = fma((float)dot * x_scale, s.scale, fma(s.addend, x_sum, sums[c][r]));
             }
         }
     }
@@ -101,14 +102,13 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
 
 // One result of the share.
 typedef struct {
-    u32 n, column, matrix;
+    u32 n, column, matrix, row;
     u32 first_warp[2], last_warp[2]; // that hold its partial sums, and those of the gated matrix
     bool exists;
-    Place place;
     StepOperands operands;
 } Output;
 
-INLINE Output prepare_output(const ProductArgs *a, Env env, const Share *share, u32 run, u32 i) {
+INLINE Output locate_output(const ProductArgs *a, const Share *share, u32 run, u32 i) {
     Output o;
     o.n = i / BAND_ROWS / COLUMNS, o.column = i / BAND_ROWS % COLUMNS;
     UNROLLED(side, 2) {
@@ -116,23 +116,38 @@ INLINE Output prepare_output(const ProductArgs *a, Env env, const Share *share, 
         o.first_warp[side] = first_tile / run, o.last_warp[side] = (first_tile + tiles_along(a) - 1) / run;
     }
     const BandId id = band_id(a, share->first_band + o.n);
-    o.matrix = id.matrix, o.place = share->place, o.exists = false;
-    o.place.i[0] = id.index * BAND_ROWS + i % BAND_ROWS, o.place.i[1] += o.column;
-    UNROLLED(m, MATRICES) {
-        if (!GATED && o.matrix != m) continue;
-        o.exists = o.n < share->bands && o.place.i[0] < a->matrices[m].rows && o.place.i[1] < a->columns;
-        if (o.exists) load_step_operands(env, a->steps, m, o.place, &o.operands);
-    }
+    o.matrix = id.matrix, o.row = id.index * BAND_ROWS + i % BAND_ROWS;
+    o.exists = o.n < share->bands && share->place.i[1] + o.column < a->columns;
+    UNROLLED(m, MATRICES) o.exists &= o.matrix != m || o.row < a->matrices[m].rows;
     return o;
 }
 
-INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, const Output *o, LOCAL u8 *partials, float factor) {
+INLINE Place output_place(const Share *share, const Output *o) {
+    Place place = share->place;
+    place.i[0] = o->row, place.i[1] += o->column;
+    return place;
+}
+
+INLINE void load_output_operands(const ProductArgs *a, Env env, const Share *share, Output *o) {
+    UNROLLED(m, MATRICES) {
+        if (o->exists && (GATED || o->matrix == m)) load_step_operands(env, a->steps, m, output_place(share, o), &o->operands);
+    }
+}
+
+// A staged launch has left its warps' sums of squares at the start of shared memory.
+INLINE float input_factor(const ProductArgs *a, Env env, const Share *share, u32 column) {
+    if (NORM != RMS_NORM) return 1;
+    if (!STAGED) return ((GLOBAL const float *)at(env, a->packed.factors))[share->packed_column + column];
+    return norm_factor(&a->input, product_length(a), combine_slots(SUM, (LOCAL float *)env.shared));
+}
+
+INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, const Output *o, LOCAL u8 *partials) {
     if (!o->exists) return;
-    if (!STAGED && NORM == RMS_NORM) factor = ((GLOBAL const float *)at(env, a->packed.factors))[share->packed_column + o->column];
+    const float factor = input_factor(a, env, share, o->column);
     float sums[2] = {0, 0};
     UNROLLED(side, GATED ? 2 : 1) {
-        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side] && o->place.picked >= 0; w++) {
-            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column, o->place.i[0] % BAND_ROWS);
+        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side] && share->place.picked >= 0; w++) {
+            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column, o->row % BAND_ROWS);
             sums[side] += (p.x + p.y) + (p.z + p.w);
         }
     }
@@ -140,7 +155,7 @@ INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, con
     UNROLLED(m, GATED ? 1 : MATRICES) {
         if (o->matrix != m) continue;
         const float v = apply_steps(a->steps, m, &o->operands, sums[0] * factor, joined);
-        store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, o->place), v);
+        store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, output_place(share, o)), v);
     }
 }
 
@@ -152,6 +167,8 @@ INLINE void run(const ProductArgs *a, Env env) {
     LOCAL float *slots = (LOCAL float *)env.shared;
     LOCAL u8 *staged = env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES, *partials = staged + (STAGED ? record_bytes : 0);
 
+    // What does not depend on the launch before is done before waiting for it.
+    Output output = locate_output(a, &share, run, thread_index());
     Stream stream;
     if (EARLY) stream = open_stream(a, env, &share, first, count, true);
     await_predecessor(env);
@@ -162,27 +179,25 @@ INLINE void run(const ProductArgs *a, Env env) {
     }
     if (!EARLY) stream = open_stream(a, env, &share, first, count, false);
     if (!tiles) return;
+    load_output_operands(a, env, &share, &output);
 
 #if STAGED
     RECORDS u8 *records = staged;
     Column column = open_column(env, &a->input, product_length(a), share.place, slots);
     store_records(env, &column, records);
-    const float squares = NORM == RMS_NORM ? reduce_group(env, SUM, slots, column.squares) : 0;
-    const float factor = NORM == RMS_NORM ? norm_factor(&a->input, column.length, squares) : 1;
-    if (NORM != RMS_NORM) group_barrier();
+    if (NORM == RMS_NORM) fill_slots(env, SUM, slots, column.squares);
+    group_barrier();
 #else
     RECORDS u8 *records = at(env, a->packed.values) + (u64)share.packed_column * record_bytes;
-    const float factor = 1;
 #endif
 
-    // The first output is prepared here, so that its operands arrive while the tiles are multiplied.
-    Output output = prepare_output(a, env, &share, run, thread_index());
     multiply_run(a, env, &share, &stream, first, count, records, partials);
     group_barrier();
-    finish_output(a, env, &share, &output, partials, factor);
-    for (u32 i = thread_index() + THREADS; i < share.bands * BAND_ROWS * COLUMNS; i += THREADS) {
-        output = prepare_output(a, env, &share, run, i);
-        finish_output(a, env, &share, &output, partials, factor);
+    finish_output(a, env, &share, &output, partials);
+    for (u32 i = thread_index() + THREADS; MANY_OUTPUTS && i < share.bands * BAND_ROWS * COLUMNS; i += THREADS) {
+        output = locate_output(a, &share, run, i);
+        load_output_operands(a, env, &share, &output);
+        finish_output(a, env, &share, &output, partials);
     }
 }
 

@@ -86,11 +86,17 @@ INLINE void load_levels(u32 format, Strip s, u32 r, u32 part, u32 *levels) {
     UNROLLED(i, 4) levels[i] = levels_of(format, levels[i]);
 }
 
+// High nibbles can stay where they are, 16 times too large, which saves their shifts.
+INLINE u32 level_factor(u32 format, u32 part) {
+    const BlockShape shape = shape_of(format);
+    return TILED && shape.low_bits == 4 && !shape.high_bits && !shape.codebook && part >= 2 ? 16 : 1;
+}
+
 INLINE Scale load_scale(u32 format, Strip s, u32 r, u32 part) {
     const u32 parts = shape_of(format).weights / 16, quarters = quarters_from(s.first, s.length), t = min(s.t, quarters - 1);
-    if (!TILED) return block_scale(format, strip_block(format, s, r, part), (4 * s.t + part) % parts);
+    if (!TILED) return block_scale(format, strip_block(format, s, r, part), parts < 4 ? 0 : s.t, part % parts);
     const uint2 offsets = tile_scale_offsets(format, quarters, 2 * s.g + r, parts < 4 ? t * (4 / parts) + part / parts : 0);
-    return part_scale(format, s.at[0] + offsets.x, s.at[0] + offsets.y, parts < 4 ? part % parts : 4 * t + part);
+    return part_scale(format, s.at[0] + offsets.x, s.at[0] + offsets.y, parts < 4 ? 0 : t, part % parts);
 }
 
 // Run n of eight dense weights, from 0 to 7. A whole tile needs no check against the length.

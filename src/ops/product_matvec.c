@@ -69,6 +69,7 @@ bool emit_matvec(Builder *b, const Product *p) {
     args.shares = (u32)s.shares;
     constant(b, "STAGED", s.staged);
     constant(b, "COLUMNS", s.columns);
+    constant(b, "MANY_OUTPUTS", divide_up(args.bands, s.shares) * BAND_ROWS * s.columns > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "PACE", knob("PACE", 1));
     constant(b, "SLOT_BYTES", p->tiled && s.depth ? p->slot_bytes : 0);

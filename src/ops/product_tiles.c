@@ -33,7 +33,8 @@ static double wgmma_cost(const Adapter *adapter, const Product *p, const Tiling 
     const u64 items = row_tiles(p, t) * across * sets * t->splits, tiles = t->multipliers * t->bands;
     const u64 busy = smaller(items, adapter->units), memory = stage_bytes(p, t) * busy / adapter->units / across / 14;
     const u64 cache = (stage_bytes(p, t) + 4 * t->width * IMAGE_ROW) / knob("L2", 36);
-    const u64 compute = larger(tiles * 2 * t->width, tiles * (p->dense ? 30 : knob("DEQ", 110)) * (t->multipliers < 12 ? 5 : 4) / 4);
+    const u64 multiplying = tiles * 2 * t->width, converting = tiles * (p->dense ? 30 : knob("DEQ", 120)) * (t->multipliers < 12 ? 5 : 4) / 4;
+    const u64 compute = larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
     const u64 item = divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute) + 1500 + tiles * t->width * 3;
     const u64 summing = t->splits > 1 ? knob("SUM", 3000) + items * tiles * t->width * 64 / 20 / adapter->units : 0;
     return (double)(divide_up(items, adapter->units) * item + summing);
