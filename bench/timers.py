@@ -55,7 +55,9 @@ def llama_bench(launch: Launch) -> Figures:
 
 
 def batched_bench(launch: Launch) -> Figures:
-    tests = ["-c", "16384", "-npp", "256", "-ntg", "64", "-npl", launch.counts("parallel")]
+    # It has no warm-up for these shapes, so each runs twice and the later figure stands: the first includes compiles.
+    counts = launch.counts("parallel")
+    tests = ["-c", "16384", "-npp", "256", "-ntg", "64", "-npl", f"{counts},{counts}"]
     output = launch.run("-fa", "on", "--output-format", "jsonl", *tests, *launch.device_flags()).stdout
     return {f"parallel{test['pl']}": test["speed_tg"] for test in map(json.loads, re.findall(r"\{.*\}", output))}
 

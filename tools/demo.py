@@ -1,10 +1,10 @@
 """Answer a prompt with stock llama.cpp on Kiln, then name the device and the speed."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from tools import kiln
@@ -26,28 +26,23 @@ def choose_model(given: str) -> Path:
     return path
 
 
-def generate(model: Path, prompt: str, tokens: int, trace: Path | None = None) -> str:
-    """Returns the host's log. The text goes to standard output, except in a traced run."""
-    flags = [*FLAGS, "--model", str(model), "--prompt", prompt, "--predict", str(tokens)]
+def generate(model: Path, prompt: str, tokens: int, stdout: int | None = None) -> str:
+    """Returns the host's log. Its plans prove that Kiln computed; a trace would too, but needs kernels of its own."""
+    flags = [*FLAGS, "--verbosity", "4", "--model", str(model), "--prompt", prompt, "--predict", str(tokens)]
     result = subprocess.run(
-        kiln.on_kiln([LLAMA_BIN / "llama-completion", *flags], trace),
+        kiln.on_kiln([LLAMA_BIN / "llama-completion", *flags]),
+        env=os.environ | {"GGML_KILN_LOG": "info"},
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL if trace else None,
+        stdout=stdout,
         stderr=subprocess.PIPE,
         errors="replace",
     )
     if result.returncode:
-        sys.exit(f"{result.stderr}\nllama-completion failed with status {result.returncode}.")
+        errors = re.findall(r"^[\d.]+ E (.*)", result.stderr, re.MULTILINE) or [result.stderr]
+        sys.exit("\n".join([*dict.fromkeys(errors), f"llama-completion failed with status {result.returncode}."]))
+    if "kiln: planned" not in result.stderr:
+        sys.exit(f"{result.stderr}\nKiln computed nothing; the log above says where the model ran.")
     return result.stderr
-
-
-def warm_up(model: Path, prompt: str) -> None:
-    """Proves that Kiln computes this model and fills its kernel cache, so the answer is timed without either cost."""
-    with tempfile.TemporaryDirectory() as folder:
-        trace = Path(folder) / "trace.csv"
-        log = generate(model, prompt, 2, trace)
-        if not kiln.launches(trace):
-            sys.exit(f"{log}\nKiln computed nothing. Run again with GGML_KILN_LOG=info to see why.")
 
 
 def main() -> None:
@@ -62,7 +57,7 @@ def main() -> None:
     model, prompt = choose_model(args.model), args.prompt or DEFAULT_PROMPT
 
     print(f"Loading {model.name}; the first run on a device also compiles its kernels", file=sys.stderr)
-    warm_up(model, prompt)
+    generate(model, prompt, 2, subprocess.DEVNULL)  # so that the answer is timed without the compiles
     print(f"\n> {prompt}\n", flush=True)
     log = generate(model, prompt, MAX_TOKENS)
     warnings = re.findall(r" [WE] (kiln: .*)", log)

@@ -24,6 +24,7 @@ def f16_logits(tmp_path_factory):
 
 
 def compare(mix, logits, *flags):
+    flags = ["--batch-size", CHUNK, *flags]  # a larger batch would run several chunks side by side
     return llama("llama-perplexity", mix, *TEXT, "--kl-divergence-base", logits, "--kl-divergence", *flags)
 
 
@@ -36,7 +37,7 @@ def cpu_divergence(mix, logits):
     return divergence(compare(mix, logits, *CPU_BACKEND))
 
 
-@pytest.mark.parametrize("batch", [CHUNK, 1], ids=["prompt", "one-token"])  # they use different kernels
+@pytest.mark.parametrize("batch", [CHUNK, 1], ids=["prompt", "one-token"])  # on a GPU they use different kernels
 @pytest.mark.parametrize("mix", ["Q8_0", "Q4_K_M"])
 def test_divergence_from_f16(mix, batch, f16_logits, trace, capsys):
     on_cpu = cpu_divergence(mix, f16_logits)
