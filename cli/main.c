@@ -22,5 +22,7 @@ int main(int count, char **arguments) {
     if (!strcmp(command, "run")) return command_run(count - 2, arguments + 2);
     if (!strcmp(command, "devices")) return command_devices(count - 2, arguments + 2);
     if (!strcmp(command, "--version")) return puts("kiln " KILN_VERSION) < 0;
-    return usage(!strcmp(command, "--help") || !strcmp(command, "-h") || !strcmp(command, "help") ? NULL : "unknown command ", command);
+    return usage(!strcmp(command, "--help") || !strcmp(command, "-h") || !strcmp(command, "help") ? NULL
+                                                                                                  : "unknown command ",
+                 command);
 }

@@ -13,9 +13,11 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static bool find_beside_program(const char *name, char *path, size_t size) {
     char program[PATH_MAX];
-    if (!realpath("/proc/self/exe", program)) return log_error("cannot find its own folder (%s); mount /proc", strerror(errno));
+    if (!realpath("/proc/self/exe", program))
+        return log_error("cannot find its own folder (%s); mount /proc", strerror(errno));
     snprintf(path, size, "%.*s/%s", (int)(strrchr(program, '/') - program), program, name);
-    return !access(path, R_OK) || log_error("cannot read %s (%s); keep it in one folder with the kiln command", path, strerror(errno));
+    return !access(path, R_OK) ||
+           log_error("cannot read %s (%s); keep it in one folder with the kiln command", path, strerror(errno));
 }
 
 // LD_PRELOAD cannot name a path with a space or a colon in it, but it can name an open file.
@@ -42,15 +44,17 @@ int command_run(int count, char **arguments) {
             break;
         }
         if (!strncmp(*arguments, "--trace=", 8)) setenv("GGML_KILN_TRACE", *arguments + 8, 1);
-        else if (strcmp(*arguments, "--trace") != 0) return usage(!strcmp(*arguments, "--help") ? NULL : "unknown option ", *arguments);
+        else if (strcmp(*arguments, "--trace") != 0)
+            return usage(!strcmp(*arguments, "--help") ? NULL : "unknown option ", *arguments);
         else if (++arguments == end || !strcmp(*arguments, "--")) return usage("--trace needs a file", "");
         else setenv("GGML_KILN_TRACE", *arguments, 1);
     }
     if (arguments == end) return usage("run needs a command", "");
 
     char plugin[PATH_MAX + 32], loader[PATH_MAX + 32];
-    if (!find_beside_program("libggml-kiln.so", plugin, sizeof plugin) || !find_beside_program("libggml-kiln-preload.so", loader, sizeof loader) ||
-        !preload(loader) || setenv("GGML_BACKEND_PATH", plugin, 1))
+    if (!find_beside_program("libggml-kiln.so", plugin, sizeof plugin) ||
+        !find_beside_program("libggml-kiln-preload.so", loader, sizeof loader) || !preload(loader) ||
+        setenv("GGML_BACKEND_PATH", plugin, 1))
         return EXIT_CANNOT_RUN;
     execvp(*arguments, arguments);
     const int error = errno;

@@ -1,6 +1,6 @@
 // Elementwise work: load, apply steps, store. That covers copies, casts, row lookups and row writes too.
-// A thread takes RUN consecutive values of a row: a block of a quantized result, else four. ALIGNED says that they can be
-// moved as vectors.
+// A thread takes RUN consecutive values of a row: a block of a quantized result, else four. ALIGNED says that they can
+// be moved as vectors.
 #include "args/map.h"
 #include "common/steps.h"
 
@@ -12,12 +12,14 @@ typedef u32 Count;
 
 INLINE Place place_of(Count n, u32 row_length, const u32 *extent) {
     const Count row = n / row_length, plane = row / extent[1];
-    return make_place((u32)(n % row_length), (u32)(row % extent[1]), (u32)(plane % extent[2]), (u32)(plane / extent[2]));
+    return make_place((u32)(n % row_length), (u32)(row % extent[1]), (u32)(plane % extent[2]),
+                      (u32)(plane / extent[2]));
 }
 
 INLINE float load_source(const MapArgs *a, Env env, Place place) {
     if (RESHAPED) {
-        const u64 n = (((u64)place.i[3] * a->extent[2] + place.i[2]) * a->extent[1] + place.i[1]) * a->extent[0] + place.i[0];
+        const u64 n =
+            (((u64)place.i[3] * a->extent[2] + place.i[2]) * a->extent[1] + place.i[1]) * a->extent[0] + place.i[0];
         place = place_of((Count)n, a->source_extent[0], a->source_extent);
     }
     if (REPEATED) {
@@ -67,7 +69,8 @@ INLINE void run(const MapArgs *a, Env env) {
         from.i[0] = place.i[0] = first + i;
         v[i] = run_steps(env, a->steps, place, ALIGNED ? v[i] : load_source(a, env, from));
     }
-    store_run(a, row_at(env, &a->result, INDEXES == INDEX_RESULT_ROW ? (u64)index : place.i[1], place.i[2], place.i[3]), first, v);
+    store_run(a, row_at(env, &a->result, INDEXES == INDEX_RESULT_ROW ? (u64)index : place.i[1], place.i[2], place.i[3]),
+              first, v);
 }
 
 KERNEL(MapArgs, run)

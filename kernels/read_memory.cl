@@ -2,7 +2,8 @@
 #include "args/transfer.h"
 
 INLINE void run(const ReadArgs *a, Env env) {
-    GLOBAL uint4 *vectors = (GLOBAL uint4 *)at(env, a->memory) + (u64)group_index() * THREADS * READ_VECTORS + thread_index();
+    GLOBAL uint4 *vectors =
+        (GLOBAL uint4 *)at(env, a->memory) + (u64)group_index() * THREADS * READ_VECTORS + thread_index();
     u32 sum = 0;
     await_predecessor(env);
     UNROLLED(i, READ_VECTORS) {

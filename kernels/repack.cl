@@ -44,7 +44,8 @@ INLINE void fill_block(GLOBAL const u8 *tile, u32 quarters, u32 row, u32 n, GLOB
     for (u32 i = shape.head; i < shape.bytes - shape.tail; i++) block[i] = 0;
     ROLLED(i, shape.weights / 4) {
         const u32 first = n * shape.weights + 4 * i;
-        const u32 fields = load_tile_fields(FORMAT, tile, quarters, row / 2, first / QUARTER_LENGTH, row % 2, first % QUARTER_LENGTH / 4);
+        const u32 fields = load_tile_fields(FORMAT, tile, quarters, row / 2, first / QUARTER_LENGTH, row % 2,
+                                            first % QUARTER_LENGTH / 4);
         UNROLLED(j, 4) store_block_field(FORMAT, block, 4 * i + j, fields >> spacing * j & ((1u << spacing) - 1));
     }
 }
@@ -58,8 +59,10 @@ INLINE void run(const RepackArgs *a, Env env) {
 
     const u64 row_bytes = (u64)(a->length / shape.weights) * shape.bytes, start = row_bytes * BAND_ROWS * band;
     GLOBAL u8 *tile = at(env, TO_TILES ? a->to : a->from) + start + (u64)k * tile_bytes(FORMAT, 4);
-    GLOBAL u8 *rows = at(env, TO_TILES ? a->from : a->to) + start + (u64)k * (TILE_LENGTH / shape.weights) * shape.bytes;
-    if (TO_TILES && lane_index() % 4 < quarters) fill_lane(tile, quarters, lane_index() / 4, lane_index() % 4, rows, row_bytes);
+    GLOBAL u8 *rows =
+        at(env, TO_TILES ? a->from : a->to) + start + (u64)k * (TILE_LENGTH / shape.weights) * shape.bytes;
+    if (TO_TILES && lane_index() % 4 < quarters)
+        fill_lane(tile, quarters, lane_index() / 4, lane_index() % 4, rows, row_bytes);
 
     const u32 blocks = quarters * QUARTER_LENGTH / shape.weights;
     for (u32 i = lane_index(); i < BAND_ROWS * blocks; i += 32) {

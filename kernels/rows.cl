@@ -58,7 +58,8 @@ INLINE void run(const RowsArgs *a, Env env) {
         row.slope = alibi_slope(a->max_bias, place.i[2], a->extent[2]);
     }
     await_predecessor(env);
-    UNROLLED(n, HELD) row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
+    UNROLLED(n, HELD)
+        row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
     float centre = KIND == ROWS_SOFT_MAX ? sink : 0, total = 0;
@@ -72,12 +73,14 @@ INLINE void run(const RowsArgs *a, Env env) {
     total = reduce_team(env, SUM, 1, total);
 
     if (KIND == ROWS_SUM || KIND == ROWS_MEAN) {
-        if (exists && row.first == 0) store_result(a, env, place, 0, KIND == ROWS_SUM ? total : total / (float)a->extent[0]);
+        if (exists && row.first == 0)
+            store_result(a, env, place, 0, KIND == ROWS_SUM ? total : total / (float)a->extent[0]);
     } else if (KIND == ROWS_SOFT_MAX) {
         const float factor = 1 / (total + (SINKS ? exp(sink - centre) : 0));
         FOR_EACH_VALUE(store_result(a, env, place, i, summand(v, centre) * factor))
     } else {
-        const float factor = 1 / (KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter) : sqrt(total / (float)a->extent[0] + a->parameter));
+        const float factor = 1 / (KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter)
+                                                       : sqrt(total / (float)a->extent[0] + a->parameter));
         FOR_EACH_VALUE(store_result(a, env, place, i, (v - centre) * factor))
     }
 }

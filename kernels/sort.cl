@@ -16,7 +16,8 @@ INLINE void run(const SortArgs *a, Env env) {
         group_barrier();
         keys[thread_index()] = order_key(row[min(first + thread_index(), length - 1)], DESCENDING);
         group_barrier();
-        _Pragma("unroll 8") for (u32 i = 0; i < min((u32)THREADS, length - first); i++) rank += goes_before(keys[i], first + i, key, own);
+        _Pragma("unroll 8") for (u32 i = 0; i < min((u32)THREADS, length - first); i++) rank +=
+            goes_before(keys[i], first + i, key, own);
     }
     if (own < length && rank < a->kept) ((GLOBAL u32 *)element_at(env, &a->result, place))[rank] = own;
 }

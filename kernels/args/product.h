@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     Address values;
-    Address factors; // a float for each column, which its sums are multiplied by
+    Address factors;            // a float for each column, which its sums are multiplied by
     u32 batch_columns, columns; // padded: in each batch, and in all
 } Packed;
 
@@ -41,8 +41,8 @@ typedef struct {
     u32 first_band; // among those of all the launch's matrices
 } Matrix;
 
-// Expert products are batches of one column, indexed by slot and token. For many tokens these pairs are sorted by expert
-// into tiles of columns.
+// Expert products are batches of one column, indexed by slot and token. For many tokens these pairs are sorted by
+// expert into tiles of columns.
 #define PAIR_TOKEN_SHIFT 12
 typedef struct {
     Operand ids;

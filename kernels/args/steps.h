@@ -48,15 +48,15 @@
     ROW(SWIGLU_OAI,  GATE,   2, fmin(x, q) * sigmoid(p * fmin(x, q)) * (fmax(fmin(y, q), -q) + 1))
 // clang-format on
 
-#define STEP_ID(name, ...) STEP_##name,
+#define STEP_ID(name, kind, parameters, result) STEP_##name,
 enum { STEP_NONE, STEP_OPS(STEP_ID) STEP_COUNT };
 
 #define MAX_STEPS 6
 
 // The constants STEP_0 to STEP_5 each hold one code: an op in the low byte, then these.
 enum {
-    STEP_FORMAT_SHIFT = 8, // of the operand; none if there is nothing to load
-    STEP_OWNER_SHIFT = 16, // which of a launch's results the step applies to
+    STEP_FORMAT_SHIFT = 8,  // of the operand; none if there is nothing to load
+    STEP_OWNER_SHIFT = 16,  // which of a launch's results the step applies to
     STEP_SWAPPED = 1 << 20, // the running value is y and the operand x
     STEP_REPEATS = 1 << 21, // the operand is tiled over the result
     STEP_PICKS = 1 << 22,   // the operand's row comes from an index

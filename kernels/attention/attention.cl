@@ -16,13 +16,15 @@ INLINE float dot_with_key(LOCAL const float *query, GLOBAL const u8 *key) {
 
 INLINE void run(const AttentionArgs *a, Env env) {
     LOCAL float *slots = (LOCAL float *)env.shared, *weights = slots + WARPS, *query = weights + THREADS;
-    const u32 head = group_index() % a->heads, token = group_index() / a->heads % a->tokens, sequence = group_index() / a->heads / a->tokens;
+    const u32 head = group_index() % a->heads, token = group_index() / a->heads % a->tokens,
+              sequence = group_index() / a->heads / a->tokens;
     GLOBAL const u8 *keys = row_at(env, &a->keys, 0, head / (a->heads / a->key_heads), sequence);
     GLOBAL const u8 *values = row_at(env, &a->values, 0, head / (a->heads / a->value_heads), sequence);
     GLOBAL const u8 *mask = mask_row(a, env, token, head, sequence);
     const float slope = mask_slope(a, head);
     await_predecessor(env);
-    for (u32 i = thread_index(); i < KEY_SIZE; i += THREADS) query[i] = load_value(FORMAT_F32, row_at(env, &a->queries, token, head, sequence), i);
+    for (u32 i = thread_index(); i < KEY_SIZE; i += THREADS)
+        query[i] = load_value(FORMAT_F32, row_at(env, &a->queries, token, head, sequence), i);
 
     float top = NO_SCORE, total = 0, sums[OWN_ELEMENTS] = {0};
     for (u32 first = 0; first < a->key_count; first += THREADS) {
@@ -30,7 +32,8 @@ INLINE void run(const AttentionArgs *a, Env env) {
         const float masking = mask_value(a, mask, key);
         group_barrier();
         const float dot = masking == -INFINITY ? 0 : dot_with_key(query, keys + key * a->keys.stride[1]);
-        const float score = score_of(a, dot, a->scale, masking, slope), step_top = reduce_group(env, MAXIMUM, slots, score);
+        const float score = score_of(a, dot, a->scale, masking, slope),
+                    step_top = reduce_group(env, MAXIMUM, slots, score);
         const float decay = fast_exp2(top - fmax(top, step_top));
         top = fmax(top, step_top);
         weights[thread_index()] = fast_exp2(score - top);
@@ -44,14 +47,16 @@ INLINE void run(const AttentionArgs *a, Env env) {
             total += weights[i];
             UNROLLED(n, OWN_ELEMENTS) {
                 const u32 element = min(n * THREADS + thread_index(), (u32)VALUE_SIZE - 1);
-                sums[n] = fma(weights[i], load_value(VALUE_FORMAT, values + (first + i) * a->values.stride[1], element), sums[n]);
+                sums[n] = fma(weights[i], load_value(VALUE_FORMAT, values + (first + i) * a->values.stride[1], element),
+                              sums[n]);
             }
         }
     }
     const float factor = result_factor(a, env, head, top, total);
     UNROLLED(n, OWN_ELEMENTS) {
         const u32 element = n * THREADS + thread_index();
-        if (element < VALUE_SIZE) ((GLOBAL float *)row_at(env, &a->result, head, token, sequence))[element] = sums[n] * factor;
+        if (element < VALUE_SIZE)
+            ((GLOBAL float *)row_at(env, &a->result, head, token, sequence))[element] = sums[n] * factor;
     }
 }
 

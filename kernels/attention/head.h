@@ -12,7 +12,8 @@ INLINE void find_turns(Env env, const Rotation *r, u32 token, LOCAL float2 *turn
     for (u32 pair = thread_index(); pair < r->pairs; pair += THREADS) {
         float angle = (float)((GLOBAL const i32 *)at(env, r->positions))[token] * exp2(r->log2_step * (float)pair);
         if (FACTORS) angle /= ((GLOBAL const float *)at(env, r->factors))[pair];
-        const float kept = (1 - fmin(1.0f, fmax(0.0f, ((float)pair - r->ramp_start) * r->ramp_slope))) * r->extrapolation;
+        const float kept =
+            (1 - fmin(1.0f, fmax(0.0f, ((float)pair - r->ramp_start) * r->ramp_slope))) * r->extrapolation;
         angle *= r->frequency_scale * (1 - kept) + kept;
         const float laps = rint(angle * 0.159154943f); // taken off with 2 pi in two floats, to lose nothing
         const float2 turn = cosine_and_sine(fma(laps, 1.74845553e-7f, fma(laps, -6.28318548f, angle)));
@@ -28,7 +29,8 @@ typedef struct {
 // Lanes with nothing to do call this too, since it exchanges values.
 INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool active, LOCAL const float2 *turns) {
     const HeadJob *j = &a->jobs[job];
-    const u32 code = job_code(job), rotated = code & JOB_ROTATES ? a->rotation.pairs : 0, lane = thread_index() % HEAD_LANES;
+    const u32 code = job_code(job), rotated = code & JOB_ROTATES ? a->rotation.pairs : 0,
+              lane = thread_index() % HEAD_LANES;
     GLOBAL const u8 *source = element_at(env, &j->source, place);
     Head head;
     float gains[2 * HEAD_PAIRS], squares = 0;
@@ -61,6 +63,7 @@ INLINE void store_head(Env env, const HeadsArgs *a, u32 job, Place place, i64 ro
     const u32 format = job_code(job) >> JOB_RESULT_SHIFT & 255;
     GLOBAL u8 *result = row_at(env, &a->jobs[job].result, place.i[1], (u32)row, place.i[3]);
     UNROLLED(i, 2 * HEAD_PAIRS) {
-        if (head->element[i] < a->jobs[job].size) store_dense(format, result + head->element[i] * shape_of(format).bytes, head->v[i]);
+        if (head->element[i] < a->jobs[job].size)
+            store_dense(format, result + head->element[i] * shape_of(format).bytes, head->v[i]);
     }
 }

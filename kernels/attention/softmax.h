@@ -16,7 +16,9 @@ INLINE float mask_value(const AttentionArgs *a, GLOBAL const u8 *row, u32 key) {
     return key >= a->key_count ? -INFINITY : MASKED ? load_half(row + 2 * key) : 0;
 }
 
-INLINE float mask_slope(const AttentionArgs *a, u32 head) { return LOG2_E * (ALIBI ? alibi_slope(a->max_bias, head, a->heads) : 1); }
+INLINE float mask_slope(const AttentionArgs *a, u32 head) {
+    return LOG2_E * (ALIBI ? alibi_slope(a->max_bias, head, a->heads) : 1);
+}
 
 // `scale` includes the op's own. A masked key gets no weight, whatever it holds.
 INLINE float score_of(const AttentionArgs *a, float dot, float scale, float mask, float slope) {
@@ -27,6 +29,7 @@ INLINE float score_of(const AttentionArgs *a, float dot, float scale, float mask
 // What turns values weighted relative to the top score into the result.
 INLINE float result_factor(const AttentionArgs *a, Env env, u32 head, float top, float total) {
     if (!SINKS) return total == 0 ? 0 : fast_divide(1.0f, total);
-    const float sink = LOG2_E * ((GLOBAL const float *)at(env, a->sinks))[head], decay = fast_exp2(top - fmax(top, sink));
+    const float sink = LOG2_E * ((GLOBAL const float *)at(env, a->sinks))[head],
+                decay = fast_exp2(top - fmax(top, sink));
     return decay / (total * decay + fast_exp2(sink - fmax(top, sink)));
 }

@@ -23,7 +23,8 @@ INLINE Work find_work(const AttentionArgs *a, u32 warp) {
     w.split = SPLIT ? group_index() % a->splits : 0;
     w.key_head = w.tile % a->key_heads;
     w.sequence = w.tile / a->key_heads / a->row_tiles;
-    const u32 row_tile = a->row_tiles - 1 - w.tile / a->key_heads % a->row_tiles; // under a causal mask the last take longest
+    const u32 row_tile =
+        a->row_tiles - 1 - w.tile / a->key_heads % a->row_tiles; // under a causal mask the last take longest
     w.first_row = (SHARED_ROWS ? row_tile : row_tile * WARPS + warp) * ROWS;
     return w;
 }
@@ -41,7 +42,8 @@ INLINE u32 visible_steps(const AttentionArgs *a, Env env, const Work *w, const S
     const u32 key = (steps->first + lane_index() * steps->stride) * KEYS_PER_STEP;
     u32 differences = !SKIPS;
     if (SKIPS && key < a->key_count) {
-        _Pragma("unroll 4") for (u32 token = row_token(a, w->first_row); token <= row_token(a, w->first_row + ROWS - 1); token++) {
+        _Pragma("unroll 4") for (u32 token = row_token(a, w->first_row); token <= row_token(a, w->first_row + ROWS - 1);
+                                 token++) {
             GLOBAL const uint4 *mask = (GLOBAL const uint4 *)(mask_row(a, env, token, 0, w->sequence) + 2 * key);
             UNROLLED(i, 8) differences |= word_of(mask[i / 4], i % 4) ^ 0xfc00fc00u;
         }
@@ -75,7 +77,8 @@ INLINE u32 value_element(u32 chunk) { return 64 * chunk + lane_index() / 4 * 8; 
 // Past a head's end the last elements stand in. They meet zeros in the query, or are not stored.
 INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, Tile *tile) {
     UNROLLED(i, 2) {
-        GLOBAL const u8 *row = row_at(env, &a->keys, min(scored_key(step, i), a->key_count - 1), w->key_head, w->sequence);
+        GLOBAL const u8 *row =
+            row_at(env, &a->keys, min(scored_key(step, i), a->key_count - 1), w->key_head, w->sequence);
         UNROLLED(c, KEY_CHUNKS) tile->keys[i][c] = load_halves(KEY_FORMAT, row, min(key_element(c), KEY_SIZE - 8u));
     }
     UNROLLED(o, OCTETS) {
@@ -94,8 +97,10 @@ INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, 
 
 INLINE void load_values(const AttentionArgs *a, Env env, const Work *w, u32 step, Tile *tile) {
     UNROLLED(i, 4) {
-        GLOBAL const u8 *row = row_at(env, &a->values, min(weighed_key(step, i), a->key_count - 1), w->key_head, w->sequence);
-        UNROLLED(c, VALUE_CHUNKS) tile->values[i][c] = load_halves(VALUE_FORMAT, row, min(value_element(c), VALUE_SIZE - 8u));
+        GLOBAL const u8 *row =
+            row_at(env, &a->values, min(weighed_key(step, i), a->key_count - 1), w->key_head, w->sequence);
+        UNROLLED(c, VALUE_CHUNKS)
+            tile->values[i][c] = load_halves(VALUE_FORMAT, row, min(value_element(c), VALUE_SIZE - 8u));
     }
 }
 
@@ -108,10 +113,12 @@ typedef struct {
 
 // The last two warps take the key and the value, and the others the queries. Every split has its own copy; the first
 // one also writes the cache.
-INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 warp, const i64 *rows, LOCAL Fresh *fresh) {
+INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 warp, const i64 *rows,
+                          LOCAL Fresh *fresh) {
     for (u32 first = 2 * warp; first < GROUP && warp < WARPS - 2; first += 2 * (WARPS - 2)) {
         const u32 row = first + lane_index() / HEAD_LANES;
-        const Head head = prepare_head(env, &a->fresh, 0, make_place(0, row_head(w, row), 0, 0), row < GROUP, fresh->turns);
+        const Head head =
+            prepare_head(env, &a->fresh, 0, make_place(0, row_head(w, row), 0, 0), row < GROUP, fresh->turns);
         UNROLLED(i, 2 * HEAD_PAIRS) {
             if (head.element[i] < KEY_SIZE) fresh->queries[row][head.element[i]] = head.v[i];
         }
@@ -122,7 +129,8 @@ INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 wa
         const Head head = prepare_head(env, &a->fresh, 1 + side, place, lane_index() < HEAD_LANES, fresh->turns);
         LOCAL u16 *halves = (LOCAL u16 *)(side ? fresh->value : fresh->key);
         UNROLLED(i, 2 * HEAD_PAIRS) {
-            if (head.element[i] < (side ? VALUE_SIZE : KEY_SIZE)) halves[head.element[i]] = (u16)to_halves(head.v[i], 0);
+            if (head.element[i] < (side ? VALUE_SIZE : KEY_SIZE))
+                halves[head.element[i]] = (u16)to_halves(head.v[i], 0);
         }
         if (w->split == 0 && w->first_row == 0) store_head(env, &a->fresh, 1 + side, place, rows[side], &head);
     }
@@ -133,10 +141,12 @@ INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 wa
 INLINE void patch_tile(LOCAL const Fresh *fresh, const u32 *fresh_keys, u32 step, Tile *tile) {
     if (fresh_keys[0] / KEYS_PER_STEP != step && fresh_keys[1] / KEYS_PER_STEP != step) return;
     UNROLLED(i, 2 * KEY_CHUNKS) {
-        if (scored_key(step, i % 2) == fresh_keys[0]) tile->keys[i % 2][i / 2] = fresh->key[min(key_element(i / 2), KEY_SIZE - 8u) / 8];
+        if (scored_key(step, i % 2) == fresh_keys[0])
+            tile->keys[i % 2][i / 2] = fresh->key[min(key_element(i / 2), KEY_SIZE - 8u) / 8];
     }
     UNROLLED(i, 4 * VALUE_CHUNKS) {
-        if (weighed_key(step, i % 4) == fresh_keys[1]) tile->values[i % 4][i / 4] = fresh->value[min(value_element(i / 4), VALUE_SIZE - 8u) / 8];
+        if (weighed_key(step, i % 4) == fresh_keys[1])
+            tile->values[i % 4][i / 4] = fresh->value[min(value_element(i / 4), VALUE_SIZE - 8u) / 8];
     }
 }
 
@@ -161,8 +171,10 @@ INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL con
             }
             UNROLLED(i, 8) largest = fmax(largest, fabs(q[c][i]));
         }
-        const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)), inverse = inverse_power_of_two(range);
-        UNROLLED(i, 4 * KEY_CHUNKS) s->queries[o][i / 4][i % 4] = to_halves(q[i / 4][i % 4 * 2] * inverse, q[i / 4][i % 4 * 2 + 1] * inverse);
+        const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
+                    inverse = inverse_power_of_two(range);
+        UNROLLED(i, 4 * KEY_CHUNKS)
+            s->queries[o][i / 4][i % 4] = to_halves(q[i / 4][i % 4 * 2] * inverse, q[i / 4][i % 4 * 2 + 1] * inverse);
         s->scale[o] = a->scale * range, s->slope[o] = mask_slope(a, row_head(w, row));
         s->top[o] = NO_SCORE, s->total[o] = 0;
         UNROLLED(i, 16 * VALUE_CHUNKS) s->sums[o][i / 16][i / 4 % 4][i % 4] = 0;
@@ -175,7 +187,8 @@ INLINE void score_keys(const AttentionArgs *a, Env env, const State *s, const Ti
         const u32 *upper = s->queries[0][n / 2] + n % 2 * 2, *lower = s->queries[OCTETS - 1][n / 2] + n % 2 * 2;
         const u32 fragment[4] = {upper[0], OCTETS > 1 ? lower[0] : 0, upper[1], OCTETS > 1 ? lower[1] : 0};
         UNROLLED(i, 2) {
-            multiply_fragments(env, dots[i], fragment, word_of(tile->keys[i][n / 2], n % 2 * 2), word_of(tile->keys[i][n / 2], n % 2 * 2 + 1));
+            multiply_fragments(env, dots[i], fragment, word_of(tile->keys[i][n / 2], n % 2 * 2),
+                               word_of(tile->keys[i][n / 2], n % 2 * 2 + 1));
         }
     }
     UNROLLED(n, 4 * OCTETS) {
@@ -203,7 +216,8 @@ INLINE void weigh_values(Env env, State *s, const Tile *tile, float scores[OCTET
     UNROLLED(n, 4 * VALUE_CHUNKS) {
         u32 fragment[4];
         UNROLLED(i, 4) {
-            const u32 even = word_of(tile->values[i / 2 * 2][n / 4], n % 4), odd = word_of(tile->values[i / 2 * 2 + 1][n / 4], n % 4);
+            const u32 even = word_of(tile->values[i / 2 * 2][n / 4], n % 4),
+                      odd = word_of(tile->values[i / 2 * 2 + 1][n / 4], n % 4);
             fragment[i] = pick_bytes(even, odd, i % 2 ? 0x7632 : 0x5410);
         }
         UNROLLED(o, OCTETS) multiply_fragments(env, s->sums[o][n / 4][n % 4], fragment, weights[o][0], weights[o][1]);
@@ -216,12 +230,15 @@ typedef struct {
     float top, total;
 } Partial;
 
-INLINE float4 scaled(float4 v, float factor) { return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor); }
+INLINE float4 scaled(float4 v, float factor) {
+    return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+}
 
 INLINE Partial merge(Partial p, float4 sums, float4 tail) {
     const float top = fmax(p.top, tail.x), old = fast_exp2(p.top - top), added = fast_exp2(tail.x - top);
     const float4 kept = scaled(p.sums, old);
-    const Partial both = {make_float4(fma(sums.x, added, kept.x), fma(sums.y, added, kept.y), fma(sums.z, added, kept.z), fma(sums.w, added, kept.w)),
+    const Partial both = {make_float4(fma(sums.x, added, kept.x), fma(sums.y, added, kept.y),
+                                      fma(sums.z, added, kept.z), fma(sums.w, added, kept.w)),
                           top, fma(tail.y, added, p.total * old)};
     return both;
 }
@@ -237,7 +254,8 @@ INLINE void store_rows(const AttentionArgs *a, Env env, const Work *w, const Sta
         const float total = reduce_lanes(env, SUM, 4, s->total[o]);
         UNROLLED(e, 2) {
             const u32 within = lane_index() % 4 * 2 + e, row = 8 * o + within;
-            Partial p = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), from_lane(env, s->top[o], 4 * within), from_lane(env, total, 4 * within)};
+            Partial p = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), from_lane(env, s->top[o], 4 * within),
+                         from_lane(env, total, 4 * within)};
             if (!row_exists(a, w->first_row + row)) continue;
             LOCAL float4 *partial = (LOCAL float4 *)(partials + row * PARTIAL_FLOATS);
             if (SHARED_ROWS && lane_index() < 4) partial[VALUE_SIZE / 4] = make_float4(p.top, p.total, 0.0f, 0.0f);
@@ -268,7 +286,8 @@ INLINE bool finished_last(const AttentionArgs *a, Env env, const Work *w, LOCAL 
 }
 
 INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL float *partials) {
-    const u32 quads = VALUE_SIZE / 4, pitch = PARTIAL_FLOATS / 4, count = min((u32)ROWS, a->tokens * GROUP - w->first_row) * quads;
+    const u32 quads = VALUE_SIZE / 4, pitch = PARTIAL_FLOATS / 4,
+              count = min((u32)ROWS, a->tokens * GROUP - w->first_row) * quads;
     GLOBAL float4 *splits = (GLOBAL float4 *)at(env, a->partials) + (u64)w->tile * a->splits * ROWS * pitch;
     const Partial nothing = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
     group_barrier();

@@ -8,7 +8,9 @@ INLINE float hard_sigmoid(float x) { return fmin(1.0f, fmax(0.0f, (x + 3) / 6));
 INLINE float gelu(float x) { return x * sigmoid(1.59576912f * x * (1 + 0.044715f * x * x)); }
 INLINE float gelu_erf(float x) { return 0.5f * x * (1 + erf(x * 0.70710678f)); }
 
-INLINE u32 step_code(u32 n) { return n == 0 ? STEP_0 : n == 1 ? STEP_1 : n == 2 ? STEP_2 : n == 3 ? STEP_3 : n == 4 ? STEP_4 : STEP_5; }
+INLINE u32 step_code(u32 n) {
+    return n == 0 ? STEP_0 : n == 1 ? STEP_1 : n == 2 ? STEP_2 : n == 3 ? STEP_3 : n == 4 ? STEP_4 : STEP_5;
+}
 INLINE u32 step_format(u32 n) { return step_code(n) >> STEP_FORMAT_SHIFT & 255; }
 INLINE bool step_applies(u32 n, u32 owner) { return step_code(n) && (step_code(n) >> STEP_OWNER_SHIFT & 15) == owner; }
 

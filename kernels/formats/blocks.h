@@ -67,7 +67,9 @@ INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
         peak = fabs(v[i]) > fabs(peak) ? v[i] : peak;
     }
     const float addend = shape.zero ? 0 : least;
-    const float scale = shape.low_bits == 8 ? fabs(peak) / 127 : shape.zero ? peak / -(float)shape.zero : (most - least) / top_level;
+    const float scale = shape.low_bits == 8 ? fabs(peak) / 127
+                        : shape.zero        ? peak / -(float)shape.zero
+                                            : (most - least) / top_level;
     const float inverse = scale != 0 ? 1 / scale : 0;
 
     const u32 head = to_halves(scale, addend);

@@ -47,9 +47,9 @@ INLINE u32 place_in_runs(u32 first_byte, u32 run, u32 bits, u32 i) {
 INLINE BlockShape shape_of(u32 format) {
 #define DENSE_SHAPE(name, size)                                                                                        \
     if (format == FORMAT_##name) shape.bytes = size;
-#define BLOCK_SHAPE(name, prefix, ...)                                                                                 \
+#define BLOCK_SHAPE(name, prefix, its_shape)                                                                           \
     if (format == FORMAT_##name) {                                                                                     \
-        const BlockShape row = {__VA_ARGS__};                                                                          \
+        const BlockShape row = its_shape;                                                                              \
         return row;                                                                                                    \
     }
     BlockShape shape = {1, 0, 0, 0, 0, 0, 0, NO_CODEBOOK};
@@ -61,14 +61,14 @@ INLINE BlockShape shape_of(u32 format) {
 INLINE bool is_dense(u32 format) { return format <= FORMAT_I64; }
 
 INLINE u32 field_place(u32 format, u32 plane, u32 i) {
-#define PLACE_CASE(name, prefix, ...)                                                                                  \
+#define PLACE_CASE(name, prefix, its_shape)                                                                            \
     if (format == FORMAT_##name) return prefix##_place(plane, i);
     BLOCK_FORMATS(PLACE_CASE)
     return 0;
 }
 
 INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {
-#define SCALE_CASE(name, prefix, ...)                                                                                  \
+#define SCALE_CASE(name, prefix, its_shape)                                                                            \
     if (format == FORMAT_##name) return prefix##_scale(head, tail, quarter, part);
     BLOCK_FORMATS(SCALE_CASE)
     return make_scale(0, 0);

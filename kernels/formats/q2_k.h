@@ -1,4 +1,5 @@
-// Q2_K: a byte for each part, with its 4-bit scale below its 4-bit minimum; 256 2-bit fields; a half factor for each kind.
+// Q2_K: a byte for each part, with its 4-bit scale below its 4-bit minimum; 256 2-bit fields; a half factor for each
+// kind.
 
 INLINE u32 q2_k_place(u32 plane, u32 i) { return place_in_runs(16, 32, 2, i); }
 

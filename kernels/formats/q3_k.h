@@ -1,4 +1,5 @@
-// Q3_K: 256 third bits; 256 2-bit fields; sixteen 6-bit scales, offset by 32, as nibbles and then top bits; a half factor.
+// Q3_K: 256 third bits; 256 2-bit fields; sixteen 6-bit scales, offset by 32, as nibbles and then top bits; a half
+// factor.
 
 INLINE u32 q3_k_place(u32 plane, u32 i) {
     return plane == HIGH_PLANE ? place_in_runs(0, 32, 1, i) : place_in_runs(32, 32, 2, i);

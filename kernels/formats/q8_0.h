@@ -2,4 +2,6 @@
 
 INLINE u32 q8_0_place(u32 plane, u32 i) { return (2 + i) * 8; }
 
-INLINE Scale q8_0_scale(GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) { return q4_0_scale(head, tail, quarter, part); }
+INLINE Scale q8_0_scale(GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {
+    return q4_0_scale(head, tail, quarter, part);
+}

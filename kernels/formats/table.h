@@ -4,26 +4,30 @@
 // Name, bytes.
 #define DENSE_FORMATS(ROW) ROW(F32, 4) ROW(F16, 2) ROW(BF16, 2) ROW(I16, 2) ROW(I32, 4) ROW(I64, 8)
 
-// A block is a head of scales, one or two planes of bit fields, and a tail of scales. A weight's fields, put through the
-// codebook if there is one, give its unsigned level, and weight = scale * (level - zero) + addend.
+// A block is a head of scales, one or two planes of bit fields, and a tail of scales. A weight's fields, put through
+// the codebook if there is one, give its unsigned level, and weight = scale * (level - zero) + addend.
 // clang-format off
 #define BLOCK_FORMATS(ROW) \
-    /*  name   prefix weights bytes head tail low high zero codebook */ \
-    ROW(Q4_0,  q4_0,   32,    18,   2,   0,   4,  0,   8,   NO_CODEBOOK) \
-    ROW(Q4_1,  q4_1,   32,    20,   4,   0,   4,  0,   0,   NO_CODEBOOK) \
-    ROW(Q5_0,  q5_0,   32,    22,   2,   0,   4,  1,   16,  NO_CODEBOOK) \
-    ROW(Q5_1,  q5_1,   32,    24,   4,   0,   4,  1,   0,   NO_CODEBOOK) \
-    ROW(Q8_0,  q8_0,   32,    34,   2,   0,   8,  0,   128, NO_CODEBOOK) \
-    ROW(Q2_K,  q2_k,   256,   84,   16,  4,   2,  0,   0,   NO_CODEBOOK) \
-    ROW(Q3_K,  q3_k,   256,   110,  0,   14,  2,  1,   4,   NO_CODEBOOK) \
-    ROW(Q4_K,  q4_k,   256,   144,  16,  0,   4,  0,   0,   NO_CODEBOOK) \
-    ROW(Q5_K,  q5_k,   256,   176,  16,  0,   4,  1,   0,   NO_CODEBOOK) \
-    ROW(Q6_K,  q6_k,   256,   210,  0,   18,  4,  2,   32,  NO_CODEBOOK) \
-    ROW(MXFP4, mxfp4,  32,    17,   1,   0,   4,  0,   12,  E2M1_CODEBOOK)
+    /*  name   prefix       weights bytes head tail low high zero codebook */ \
+    ROW(Q4_0,  q4_0,   SHAPE(32,    18,   2,   0,   4,  0,   8,   NO_CODEBOOK)) \
+    ROW(Q4_1,  q4_1,   SHAPE(32,    20,   4,   0,   4,  0,   0,   NO_CODEBOOK)) \
+    ROW(Q5_0,  q5_0,   SHAPE(32,    22,   2,   0,   4,  1,   16,  NO_CODEBOOK)) \
+    ROW(Q5_1,  q5_1,   SHAPE(32,    24,   4,   0,   4,  1,   0,   NO_CODEBOOK)) \
+    ROW(Q8_0,  q8_0,   SHAPE(32,    34,   2,   0,   8,  0,   128, NO_CODEBOOK)) \
+    ROW(Q2_K,  q2_k,   SHAPE(256,   84,   16,  4,   2,  0,   0,   NO_CODEBOOK)) \
+    ROW(Q3_K,  q3_k,   SHAPE(256,   110,  0,   14,  2,  1,   4,   NO_CODEBOOK)) \
+    ROW(Q4_K,  q4_k,   SHAPE(256,   144,  16,  0,   4,  0,   0,   NO_CODEBOOK)) \
+    ROW(Q5_K,  q5_k,   SHAPE(256,   176,  16,  0,   4,  1,   0,   NO_CODEBOOK)) \
+    ROW(Q6_K,  q6_k,   SHAPE(256,   210,  0,   18,  4,  2,   32,  NO_CODEBOOK)) \
+    ROW(MXFP4, mxfp4,  SHAPE(32,    17,   1,   0,   4,  0,   12,  E2M1_CODEBOOK))
 // clang-format on
 
-#define FORMAT_ID(name, ...) FORMAT_##name,
-typedef enum { FORMAT_NONE, DENSE_FORMATS(FORMAT_ID) BLOCK_FORMATS(FORMAT_ID) FORMAT_COUNT } Format;
+// OpenCL C has no variadic macros.
+#define SHAPE(weights, bytes, head, tail, low, high, zero, codebook)                                                   \
+    { weights, bytes, head, tail, low, high, zero, codebook }
+#define DENSE_ID(name, bytes) FORMAT_##name,
+#define BLOCK_ID(name, prefix, shape) FORMAT_##name,
+typedef enum { FORMAT_NONE, DENSE_FORMATS(DENSE_ID) BLOCK_FORMATS(BLOCK_ID) FORMAT_COUNT } Format;
 
 enum { NO_CODEBOOK, E2M1_CODEBOOK };
 

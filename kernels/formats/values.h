@@ -68,7 +68,8 @@ INLINE float load_value(u32 format, GLOBAL const u8 *row, u32 i) {
 }
 
 // As load_run, with zeros past the row's end. An aligned row has a length that is a multiple of eight.
-INLINE void load_padded_run(u32 format, bool aligned, GLOBAL const u8 *row, u32 first, u32 length, u32 count, float *v) {
+INLINE void load_padded_run(u32 format, bool aligned, GLOBAL const u8 *row, u32 first, u32 length, u32 count,
+                            float *v) {
     UNROLLED(i, count) v[i] = 0;
     if (aligned) {
         if (first < length) load_run(format, row, first, count, v);

@@ -19,9 +19,10 @@ INLINE void arrive(Signal signal, bool active) {
 }
 
 INLINE void await_signal(Signal signal, u32 parity) {
-    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(signal),
-                 "r"(parity)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(signal),
+        "r"(parity)
+        : "memory");
 }
 
 // Counts as one arrival, once the bytes are there. Data that is read once should not push the rest out of L2.
@@ -29,11 +30,12 @@ INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool rea
     u64 policy;
     if (read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
     else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-                     "r"(to),
-                 "l"(from), "r"(bytes), "r"(signal), "l"(policy)
-                 : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+            "r"(to),
+        "l"(from), "r"(bytes), "r"(signal), "l"(policy)
+        : "memory");
 }
 
 // Safe at any time, whoever writes the range.

@@ -49,7 +49,7 @@ INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
 //   b0 column g, k = 2 t   b1 the same at k + 8
 //   c[0], c[1] row g, columns 2 t and 2 t + 1         c[2], c[3] row g + 8
 // This model is slow. It lets a CPU run the matrix kernels in tests.
-INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
+static __attribute__((noinline)) void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
     const u32 g = lane_index() / 4, t = lane_index() % 4;
     ROLLED(k, 8) {
         u32 rows[2], columns[2];
@@ -58,7 +58,8 @@ INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) 
             columns[i] = word_from_lane(env, k < 4 ? b0 : b1, 4 * (2 * t + i) + k % 4);
         }
         UNROLLED(i, 4) {
-            c[i] += low_half(rows[i / 2]) * low_half(columns[i % 2]) + high_half(rows[i / 2]) * high_half(columns[i % 2]);
+            c[i] +=
+                low_half(rows[i / 2]) * low_half(columns[i % 2]) + high_half(rows[i / 2]) * high_half(columns[i % 2]);
         }
     }
 }

@@ -1,12 +1,17 @@
 // What every kernel starts with. Vendor code stands in this folder and nowhere else.
 //
-// The device sets PTX (NVIDIA's compute capability, else 0), SUBGROUPS, MATRIX, DEPENDENT_LAUNCH, BULK_COPY and TRACE.
-// A launch sets THREADS, a multiple of 32, and REGISTERS, a cap for each thread or 0.
+// The device sets PTX (NVIDIA's compute capability, else 0), SUBGROUPS, MATRIX, DEPENDENT_LAUNCH, BULK_COPY, CPU and
+// TRACE. A launch sets THREADS, a multiple of 32, and REGISTERS, a cap for each thread or 0.
 //
 // A warp is 32 consecutive threads on every device. Without SUBGROUPS its lanes exchange values through local memory,
 // so a kernel that serves the baseline tier reaches each lane function with its whole work-group.
 
+// Forced unrolling keeps arrays in a GPU's registers. A CPU's compiler would take minutes over it.
+#if CPU
+#define UNROLLED(i, count) for (u32 i = 0; i < (u32)(count); i++)
+#else
 #define UNROLLED(i, count) _Pragma("unroll") for (u32 i = 0; i < (u32)(count); i++)
+#endif
 #define ROLLED(i, count) _Pragma("unroll 1") for (u32 i = 0; i < (u32)(count); i++)
 #define WARPS (THREADS / 32)
 

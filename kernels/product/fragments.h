@@ -13,7 +13,9 @@ typedef struct {
 // Raises `largest` to a bound on the weights' magnitude.
 INLINE HalfScales load_half_scales(u32 format, Strip strip, float *largest) {
     HalfScales scales;
-    const float levels = (float)(shape_of(format).zero ? shape_of(format).zero : 1u << (shape_of(format).low_bits + shape_of(format).high_bits));
+    const float levels =
+        (float)(shape_of(format).zero ? shape_of(format).zero
+                                      : 1u << (shape_of(format).low_bits + shape_of(format).high_bits));
     UNROLLED(i, DENSE ? 0 : 8) {
         const Scale s = load_scale(format, strip, i / 4, i % 4);
         scales.of_part[i / 4][i % 4] = to_halves(s.scale, s.addend);
@@ -30,7 +32,8 @@ INLINE Slab load_slab(u32 format, Strip strip, u32 part) {
             const u32 first = dense_run_start(strip, 2 * part + n);
             u32 *words = slab.words[r] + 4 * n;
             if (WEIGHTS_ALIGNED) {
-                const uint4 halves = first < dense_limit(strip) ? load_halves(format, strip.at[r], first) : make_uint4(0u, 0u, 0u, 0u);
+                const uint4 halves =
+                    first < dense_limit(strip) ? load_halves(format, strip.at[r], first) : make_uint4(0u, 0u, 0u, 0u);
                 UNROLLED(i, 4) words[i] = word_of(halves, i);
             } else {
                 float v[8];

@@ -12,7 +12,9 @@ typedef struct {
     float squares;      // of the values that this thread has read
 } Column;
 
-INLINE float norm_factor(const Input *input, u32 length, float squares) { return rsqrt(squares / (float)length + input->epsilon); }
+INLINE float norm_factor(const Input *input, u32 length, float squares) {
+    return rsqrt(squares / (float)length + input->epsilon);
+}
 
 // `slots` has two floats for each warp.
 INLINE Column open_column(Env env, const Input *input, u32 length, Place place, LOCAL float *slots) {
@@ -52,7 +54,8 @@ INLINE void read_column(Column *c, u32 first, u32 count, float *v) {
 INLINE void store_bytes(Env env, RECORDS u8 *record, u32 first, const float *v, bool wanted) {
     u32 top_bits = as_uint(1e-35f), rounded[8], words[2];
     UNROLLED(i, 8) top_bits = max(top_bits, magnitude_bits(v[i]));
-    const float scale = as_float(max(top_bits, word_across(env, top_bits, 1))) * (1.0f / 127), inverse = fast_divide(1.0f, scale);
+    const float scale = as_float(max(top_bits, word_across(env, top_bits, 1))) * (1.0f / 127),
+                inverse = fast_divide(1.0f, scale);
     UNROLLED(i, 8) rounded[i] = as_uint(fma(v[i], inverse, 12582912.0f)); // leaves the integer in the low byte
     UNROLLED(i, 2) {
         const u32 *four = rounded + 4 * i;

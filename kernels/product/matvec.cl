@@ -1,8 +1,8 @@
 // Products with one column, or a few at a time.
 //
-// A work-group takes a share of the bands, and deals their tiles to its warps in even, consecutive runs. A warp leaves a
-// partial sum for each band that it touched, and one barrier later a thread adds up each row, in a fixed order.
-// A STAGED launch packs its one column itself, into shared memory, while its first tiles arrive.
+// A work-group takes a share of the bands, and deals their tiles to its warps in even, consecutive runs. A warp leaves
+// a partial sum for each band that it touched, and one barrier later a thread adds up each row, in a fixed order. A
+// STAGED launch packs its one column itself, into shared memory, while its first tiles arrive.
 #if STAGED
 #define RECORDS LOCAL
 #else
@@ -29,11 +29,13 @@ INLINE Place band_batch(const Share *share, u32 n) { return share->place; }
 #include "product/stream.h"
 
 INLINE Share find_share(const ProductArgs *a) {
-    const u32 column_groups = STAGED ? 1 : divide_up(a->columns, COLUMNS), column = group_index() % column_groups * COLUMNS;
+    const u32 column_groups = STAGED ? 1 : divide_up(a->columns, COLUMNS),
+              column = group_index() % column_groups * COLUMNS;
     const u32 n = BATCHED ? group_index() / column_groups % a->shares : group_index() / column_groups;
     const u32 batch = BATCHED ? group_index() / column_groups / a->shares : 0;
     const u32 each = a->bands / a->shares, extra = a->bands % a->shares;
-    const Share share = {n * each + min(n, extra), each + (n < extra), make_place(0, column, batch % a->batches[0], batch / a->batches[0]),
+    const Share share = {n * each + min(n, extra), each + (n < extra),
+                         make_place(0, column, batch % a->batches[0], batch / a->batches[0]),
                          batch * a->packed.batch_columns + column};
     return share;
 }
@@ -47,7 +49,8 @@ INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *re
             load_levels(format, strip, r, part, levels);
             UNROLLED(c, COLUMNS) {
                 const uint4 x = ((RECORDS const uint4 *)records[c])[4 * part + strip.t];
-                const float x_scale = float_of(((RECORDS const float4 *)records[c])[16 + strip.t], part) * (1.0f / factor);
+                const float x_scale =
+                    float_of(((RECORDS const float4 *)records[c])[16 + strip.t], part) * (1.0f / factor);
                 const float x_sum = float_of(((RECORDS const float4 *)records[c])[20 + strip.t], part);
                 i32 dot = 0;
                 UNROLLED(i, 4) dot = dot_bytes(levels[i] * factor, word_of(x, i), dot);
@@ -95,7 +98,8 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
                 release_tile(a, env, share, stream);
             }
         }
-        UNROLLED(i, 2 * COLUMNS) partial_at(partials, n, thread_index() / 32, i / 2, lane / 4 * 2 + i % 2)[lane % 4] = sums[i / 2][i % 2];
+        UNROLLED(i, 2 * COLUMNS)
+            partial_at(partials, n, thread_index() / 32, i / 2, lane / 4 * 2 + i % 2)[lane % 4] = sums[i / 2][i % 2];
         count -= end - start;
     }
 }
@@ -130,7 +134,8 @@ INLINE Place output_place(const Share *share, const Output *o) {
 
 INLINE void load_output_operands(const ProductArgs *a, Env env, const Share *share, Output *o) {
     UNROLLED(m, MATRICES) {
-        if (o->exists && (GATED || o->matrix == m)) load_step_operands(env, a->steps, m, output_place(share, o), &o->operands);
+        if (o->exists && (GATED || o->matrix == m))
+            load_step_operands(env, a->steps, m, output_place(share, o), &o->operands);
     }
 }
 
@@ -146,8 +151,10 @@ INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, con
     const float factor = input_factor(a, env, share, o->column);
     float sums[2] = {0, 0};
     UNROLLED(side, GATED ? 2 : 1) {
-        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side] && share->place.picked >= 0; w++) {
-            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column, o->row % BAND_ROWS);
+        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side] && share->place.picked >= 0;
+                                 w++) {
+            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column,
+                                                               o->row % BAND_ROWS);
             sums[side] += (p.x + p.y) + (p.z + p.w);
         }
     }
@@ -165,7 +172,8 @@ INLINE void run(const ProductArgs *a, Env env) {
     const u32 first = min(warp_index(env) * run, tiles), record_bytes = tiles_along(a) * RECORD_BYTES;
     u32 count = min(run, tiles - first);
     LOCAL float *slots = (LOCAL float *)env.shared;
-    LOCAL u8 *staged = env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES, *partials = staged + (STAGED ? record_bytes : 0);
+    LOCAL u8 *staged = env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES,
+             *partials = staged + (STAGED ? record_bytes : 0);
 
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());

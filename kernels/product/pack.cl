@@ -7,14 +7,16 @@
 #define HELD 2
 
 INLINE void read_step(Column *column, u32 n, float *v) {
-    UNROLLED(t, 4) read_column(column, n / 16 * TILE_LENGTH + step_weight(PACKING == PACK_DENSE_HALVES, n % 16, t), 4, v + 4 * t);
+    UNROLLED(t, 4)
+        read_column(column, n / 16 * TILE_LENGTH + step_weight(PACKING == PACK_DENSE_HALVES, n % 16, t), 4, v + 4 * t);
 }
 
 INLINE void store_step(const PackArgs *a, Env env, u32 index, u32 n, const float *v, float factor) {
     UNROLLED(i, 2) {
         u32 w[4];
         UNROLLED(t, 4) w[t] = to_halves(v[4 * t + 2 * i] * factor, v[4 * t + 2 * i + 1] * factor);
-        *(GLOBAL uint4 *)(slab_at(env, &a->packed, n / 4) + chunk_offset(index, n, i)) = make_uint4(w[0], w[1], w[2], w[3]);
+        *(GLOBAL uint4 *)(slab_at(env, &a->packed, n / 4) + chunk_offset(index, n, i)) =
+            make_uint4(w[0], w[1], w[2], w[3]);
     }
 }
 
@@ -30,7 +32,8 @@ INLINE float store_image(const PackArgs *a, Env env, Column *column, u32 index, 
     }
     const float scale = half_range_scale(reduce_group(env, MAXIMUM, slots, top)), inverse = inverse_power_of_two(scale);
     UNROLLED(n, HELD) {
-        if (thread_index() + n * THREADS < steps) store_step(a, env, index, thread_index() + n * THREADS, held[n], inverse);
+        if (thread_index() + n * THREADS < steps)
+            store_step(a, env, index, thread_index() + n * THREADS, held[n], inverse);
     }
     Column again = *column;
     for (u32 n = rest; n < steps; n += THREADS) {
@@ -50,10 +53,11 @@ INLINE void run(const PackArgs *a, Env env) {
     Column column = open_column(env, &a->input, a->input.length, place, slots);
     float factor = 1;
     if (PACKING == PACK_BYTES || PACKING == PACK_FLOATS)
-        store_records(env, &column, at(env, a->packed.values) + (u64)index * divide_up(column.length, TILE_LENGTH) * RECORD_BYTES);
-    else
-        factor = store_image(a, env, &column, index, slots + 2 * WARPS);
-    if (NORM == RMS_NORM) factor *= norm_factor(&a->input, column.length, reduce_group(env, SUM, slots, column.squares));
+        store_records(env, &column,
+                      at(env, a->packed.values) + (u64)index * divide_up(column.length, TILE_LENGTH) * RECORD_BYTES);
+    else factor = store_image(a, env, &column, index, slots + 2 * WARPS);
+    if (NORM == RMS_NORM)
+        factor *= norm_factor(&a->input, column.length, reduce_group(env, SUM, slots, column.squares));
     if (thread_index() == 0) ((GLOBAL float *)at(env, a->packed.factors))[index] = factor;
 }
 

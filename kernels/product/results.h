@@ -14,7 +14,9 @@ INLINE Place column_place(const ProductArgs *a, Env env, u32 column) {
     return make_place(0, column - batch * a->packed.batch_columns, batch % a->batches[0], batch / a->batches[0]);
 }
 
-INLINE float column_factor(const ProductArgs *a, Env env, u32 column) { return ((GLOBAL const float *)at(env, a->packed.factors))[column]; }
+INLINE float column_factor(const ProductArgs *a, Env env, u32 column) {
+    return ((GLOBAL const float *)at(env, a->packed.factors))[column];
+}
 
 INLINE GLOBAL float *partial_sum_at(const ProductArgs *a, Env env, u32 split, u32 side, u32 column, u32 row) {
     const u64 slice = (u64)(split * (GATED ? 2 : 1) + side) * a->packed.columns + column;

@@ -23,8 +23,10 @@ INLINE void run(const RouteArgs *a, Env env) {
         for (u32 before = 0; before < e; before++) first += divide_up(counts[before], WIDTH);
         const u32 end = first + divide_up(counts[e], WIDTH);
         next_column[e] = first * WIDTH;
-        for (u32 tile = first; tile < end; tile++) ((GLOBAL i32 *)at(env, a->routes.expert_of_tile))[tile] = e + 1 < sets ? (i32)e : -1;
-        for (u32 column = first * WIDTH + counts[e]; column < end * WIDTH; column++) pair_of_column[column] = 0xffffffffu;
+        for (u32 tile = first; tile < end; tile++)
+            ((GLOBAL i32 *)at(env, a->routes.expert_of_tile))[tile] = e + 1 < sets ? (i32)e : -1;
+        for (u32 column = first * WIDTH + counts[e]; column < end * WIDTH; column++)
+            pair_of_column[column] = 0xffffffffu;
         if (e + 1 == sets) *(GLOBAL u32 *)at(env, a->routes.tile_count) = end;
     }
     group_barrier();

@@ -23,9 +23,11 @@ INLINE void aim_stream(const ProductArgs *a, Env env, const Share *share, Stream
 INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
     if (!s->left) return;
     const u32 rest = product_length(a) - s->k * TILE_LENGTH;
-    const u32 bytes = LENGTH && LENGTH % TILE_LENGTH == 0 ? s->tile_bytes : s->tile_bytes * min(rest, TILE_LENGTH) / TILE_LENGTH;
+    const u32 bytes =
+        LENGTH && LENGTH % TILE_LENGTH == 0 ? s->tile_bytes : s->tile_bytes * min(rest, TILE_LENGTH) / TILE_LENGTH;
     if (TILED && lane_index() == 0)
-        bulk_copy(shared_address(s->slots) + s->filling.slot * SLOT_BYTES, s->next, bytes, s->signals + 8 * s->filling.slot, true);
+        bulk_copy(shared_address(s->slots) + s->filling.slot * SLOT_BYTES, s->next, bytes,
+                  s->signals + 8 * s->filling.slot, true);
     if (!TILED && lane_index() < BAND_ROWS) bulk_prefetch(s->next, bytes);
     advance_ring(&s->filling, DEPTH);
     s->left--, s->next += s->tile_bytes;
@@ -38,7 +40,12 @@ INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stre
 // at a time.
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count, bool early) {
     const u32 warp = warp_index(env);
-    Stream s = {0, 0, first % tiles_along(a), first / tiles_along(a), count, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
+    Stream s = {0,
+                0,
+                first % tiles_along(a),
+                first / tiles_along(a),
+                count,
+                env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
                 shared_address(env.shared) + 256 + warp * DEPTH * 8};
     if (TILED) {
         if (lane_index() < DEPTH) init_signal(s.signals + 8 * lane_index(), 1);
@@ -68,7 +75,9 @@ INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stre
 #else
 
 typedef u32 Stream;
-INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count, bool early) { return 0; }
+INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count, bool early) {
+    return 0;
+}
 INLINE void take_tile(Stream *s, Strip *strip) {}
 INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {}
 

@@ -16,7 +16,8 @@ INLINE void multiply_tile(Env env, u32 format, const Strip *strips, float sums[B
             UNROLLED(b, BANDS) make_fragment(format, &slabs[b], &scales[b], 4 * part + step, fragments[b]);
             UNROLLED(j, WIDTH / 8) {
                 const u32 first = *(LOCAL const u32 *)(x + j * 8 * IMAGE_ROW + chunk_offset(lane_index() / 4, step, 0));
-                const u32 second = *(LOCAL const u32 *)(x + j * 8 * IMAGE_ROW + chunk_offset(lane_index() / 4, step, 1));
+                const u32 second =
+                    *(LOCAL const u32 *)(x + j * 8 * IMAGE_ROW + chunk_offset(lane_index() / 4, step, 1));
                 UNROLLED(b, BANDS) multiply_fragments(env, sums[b] + 4 * j, fragments[b], first, second);
             }
         }

@@ -46,7 +46,8 @@ INLINE void store_partial_sums(const ProductArgs *a, Env env, const Item *item, 
         UNROLLED(i, WIDTH / 4) {
             const u32 offset = i / 2 * 8 + lane_index() % 4 * 2 + i % 2, n = i / 2 * 4 + i % 2;
             if (item->batch.i[1] + offset >= a->columns) continue;
-            GLOBAL float *to = partial_sum_at(a, env, item->split, GATED ? b : 0, item->column + offset, row + (GATED ? 0 : b * BAND_ROWS));
+            GLOBAL float *to = partial_sum_at(a, env, item->split, GATED ? b : 0, item->column + offset,
+                                              row + (GATED ? 0 : b * BAND_ROWS));
             *(GLOBAL float2 *)to = make_float2(sums[b][n], sums[b][n + 2]);
         }
     }
@@ -55,7 +56,8 @@ INLINE void store_partial_sums(const ProductArgs *a, Env env, const Item *item, 
 // A result may overlay a step's operand, so the compiler moves no load above a store. Batches let the loads overlap.
 #define STORE_BATCH (WIDTH == 16 || BANDS == 2 ? 4 : 8)
 
-INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, u32 m, u32 row, float sums[BANDS][WIDTH / 2]) {
+INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, u32 m, u32 row,
+                              float sums[BANDS][WIDTH / 2]) {
     UNROLLED(batch, WIDTH / 4 / STORE_BATCH) {
         StepOperands operands[STORE_BATCH][2 * OWN_BANDS];
         Place places[STORE_BATCH];
@@ -77,11 +79,13 @@ INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, u
             float v[2];
             UNROLLED(r, 2) {
                 const u32 k = i / 2 * 4 + 2 * r + i % 2;
-                v[r] = result_of(a, m, &operands[c][2 * b + r], sums[b][k] * factors[c], sums[BANDS - 1][k] * factors[c]);
+                v[r] =
+                    result_of(a, m, &operands[c][2 * b + r], sums[b][k] * factors[c], sums[BANDS - 1][k] * factors[c]);
             }
             const u32 first = row + b * BAND_ROWS, bytes = shape_of(format).bytes;
             if (first >= a->matrices[m].rows || places[c].i[1] >= a->columns) continue;
-            GLOBAL u8 *to = row_at(env, &a->matrices[m].result, places[c].i[1], places[c].i[2], places[c].i[3]) + first * bytes;
+            GLOBAL u8 *to =
+                row_at(env, &a->matrices[m].result, places[c].i[1], places[c].i[2], places[c].i[3]) + first * bytes;
             if (PAIRED && format == FORMAT_F32) {
                 *(GLOBAL float2 *)to = make_float2(v[0], v[1]);
             } else if (PAIRED && format == FORMAT_F16) {
@@ -114,7 +118,8 @@ INLINE float exact_sum(const ProductArgs *a, Env env, const Item *item, BandId i
     return sum;
 }
 
-// Weights beyond the halves' range are legal, though no trained model has them. A warp that met one starts again in F32.
+// Weights beyond the halves' range are legal, though no trained model has them. A warp that met one starts again in
+// F32.
 INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u32 warp, u32 first_row) {
     ROLLED(n, OWN_BANDS * WIDTH / 2) {
         const u32 b = n / (WIDTH / 2), r = n / 2 % 2, row = first_row + b * BAND_ROWS + r;
@@ -130,7 +135,8 @@ INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u3
     }
 }
 
-INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, u32 warp, float sums[BANDS][WIDTH / 2], float largest) {
+INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, u32 warp, float sums[BANDS][WIDTH / 2],
+                       float largest) {
     const u32 within = lane_index() / 4 * 2, row = (item->band + warp * OWN_BANDS) * BAND_ROWS + within;
     const BandId id = warp_band(a, item, warp, 0);
     if (!DENSE && lanes_where(env, largest > LARGEST_HALF)) {

@@ -15,9 +15,10 @@ INLINE u32 result_format_of(u32 matrix) { return matrix == 0 ? RESULT_0 : matrix
 
 // Runs the statement once, with `format` the matrix's format as a constant.
 #define FOR_EACH_FORMAT(format, matrix)                                                                                \
-    _Pragma("unroll") for (u32 m_ = 0; m_ < MATRICES; m_++)                                                            \
-        for (u32 format = format_of(m_), once_ = (m_ < 1 || format != FORMAT_0) && (m_ < 2 || format != FORMAT_1);     \
-             once_ && format == format_of(MATRICES > 1 ? matrix : 0); once_ = 0)
+    _Pragma("unroll") for (u32 m_ = 0; m_ < MATRICES;                                                                  \
+                           m_++) for (u32 format = format_of(m_),                                                      \
+                                      once_ = (m_ < 1 || format != FORMAT_0) && (m_ < 2 || format != FORMAT_1);        \
+                                      once_ && format == format_of(MATRICES > 1 ? matrix : 0); once_ = 0)
 
 typedef struct {
     u32 matrix, index;
@@ -59,18 +60,25 @@ typedef struct {
 } Strip;
 
 INLINE Strip strip_at(const ProductArgs *a, u32 format, Band band, u32 k, u32 lane) {
-    Strip s = {{band_row(band, lane / 4 * 2), band_row(band, lane / 4 * 2 + 1)}, k * TILE_LENGTH, product_length(a), lane / 4, lane % 4};
+    Strip s = {{band_row(band, lane / 4 * 2), band_row(band, lane / 4 * 2 + 1)},
+               k * TILE_LENGTH,
+               product_length(a),
+               lane / 4,
+               lane % 4};
     if (TILED) s.at[0] = band.start + k * tile_bytes(format, 4);
     return s;
 }
 
-INLINE u32 quarters_from(u32 first, u32 length) { return LENGTH % TILE_LENGTH ? min((length - first) / QUARTER_LENGTH, 4u) : 4; }
+INLINE u32 quarters_from(u32 first, u32 length) {
+    return LENGTH % TILE_LENGTH ? min((length - first) / QUARTER_LENGTH, 4u) : 4;
+}
 
 // Sixteen weights of row r: four words of levels, and their scale. Past the row's end these repeat other weights of
 // the row, and meet zeros in the input.
 
 INLINE GLOBAL const u8 *strip_block(u32 format, Strip s, u32 r, u32 part) {
-    const u32 weights = shape_of(format).weights, block = s.first / weights + (QUARTER_LENGTH * s.t + 16 * part) / weights;
+    const u32 weights = shape_of(format).weights,
+              block = s.first / weights + (QUARTER_LENGTH * s.t + 16 * part) / weights;
     const bool whole = weights == TILE_LENGTH || (LENGTH && LENGTH % TILE_LENGTH == 0);
     return s.at[r] + (whole ? block : min(block, s.length / weights - 1)) * shape_of(format).bytes;
 }
@@ -93,9 +101,11 @@ INLINE u32 level_factor(u32 format, u32 part) {
 }
 
 INLINE Scale load_scale(u32 format, Strip s, u32 r, u32 part) {
-    const u32 parts = shape_of(format).weights / 16, quarters = quarters_from(s.first, s.length), t = min(s.t, quarters - 1);
+    const u32 parts = shape_of(format).weights / 16, quarters = quarters_from(s.first, s.length),
+              t = min(s.t, quarters - 1);
     if (!TILED) return block_scale(format, strip_block(format, s, r, part), parts < 4 ? 0 : s.t, part % parts);
-    const uint2 offsets = tile_scale_offsets(format, quarters, 2 * s.g + r, parts < 4 ? t * (4 / parts) + part / parts : 0);
+    const uint2 offsets =
+        tile_scale_offsets(format, quarters, 2 * s.g + r, parts < 4 ? t * (4 / parts) + part / parts : 0);
     return part_scale(format, s.at[0] + offsets.x, s.at[0] + offsets.y, parts < 4 ? 0 : t, part % parts);
 }
 

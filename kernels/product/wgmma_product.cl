@@ -33,7 +33,8 @@ INLINE void stream_weights(const ProductArgs *a, Env env) {
             await_signal(weights_free(env, ring.slot), ring.lap ^ 1);
             if (lane < STAGE_TILES)
                 bulk_copy(shared_address(weights_slot(env, ring.slot, lane)), start + 4 * k * quarter_bytes,
-                          quarters_from(k * TILE_LENGTH, product_length(a)) * quarter_bytes, weights_full(env, ring.slot), across == 1 || ROUTED);
+                          quarters_from(k * TILE_LENGTH, product_length(a)) * quarter_bytes,
+                          weights_full(env, ring.slot), across == 1 || ROUTED);
             warp_barrier();
         }
     }
@@ -58,7 +59,9 @@ typedef struct {
     u32 previous; // the input slot that the multiplies in flight read
 } Rings;
 
-INLINE void pin_sums(float sums[BANDS][WIDTH / 2]) { UNROLLED(i, BANDS * WIDTH / 2) pin_float(&sums[i / (WIDTH / 2)][i % (WIDTH / 2)]); }
+INLINE void pin_sums(float sums[BANDS][WIDTH / 2]) {
+    UNROLLED(i, BANDS * WIDTH / 2) pin_float(&sums[i / (WIDTH / 2)][i % (WIDTH / 2)]);
+}
 
 // STEPS_AHEAD steps become fragments while as many earlier ones are multiplied.
 INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScales *scales, u32 part, bool first_slab,
@@ -66,16 +69,19 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
     UNROLLED(round, 4 / STEPS_AHEAD) {
         u32 fragments[STEPS_AHEAD * BANDS][4];
         UNROLLED(i, STEPS_AHEAD * BANDS) {
-            make_fragment(format, &slabs[i % BANDS], &scales[i % BANDS], 4 * part + round * STEPS_AHEAD + i / BANDS, fragments[i]);
+            make_fragment(format, &slabs[i % BANDS], &scales[i % BANDS], 4 * part + round * STEPS_AHEAD + i / BANDS,
+                          fragments[i]);
             UNROLLED(j, 4) pin_word(&fragments[i][j]);
         }
         if (round == 0) await_signal(input_full(env, rings->input.slot), rings->input.lap);
         open_multiplies();
         UNROLLED(i, STEPS_AHEAD * BANDS) {
-            start_multiply(sums[i % BANDS], fragments[i], input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
+            start_multiply(sums[i % BANDS], fragments[i],
+                           input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
         }
         close_multiplies();
-        if (TILED && part == 3 && round == 4 / STEPS_AHEAD - 1) arrive(weights_free(env, rings->weights.slot), lane_index() == 0);
+        if (TILED && part == 3 && round == 4 / STEPS_AHEAD - 1)
+            arrive(weights_free(env, rings->weights.slot), lane_index() == 0);
         await_older_multiplies();
         if (round == 0) arrive(input_free(env, rings->previous), lane_index() == 0 && !first_slab);
     }
@@ -89,7 +95,8 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
     Strip strips[BANDS];
     Slab slabs[BANDS], ahead[BANDS];
     UNROLLED(b, BANDS) {
-        strips[b] = strip_at(a, format, band_at(a, env, warp_band(a, item, warp, b), item->batch), item->first, lane_index());
+        strips[b] =
+            strip_at(a, format, band_at(a, env, warp_band(a, item, warp, b), item->batch), item->first, lane_index());
         if (DENSE) ahead[b] = load_slab(format, strips[b], 0);
     }
     pin_sums(sums);
@@ -141,7 +148,8 @@ INLINE void run(const ProductArgs *a, Env env) {
         Rings rings = {{0, 0}, {0, 0}, 0};
         for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
             const Item item = item_at(a, env, across, n);
-            FOR_EACH_FORMAT(format, warp_band(a, &item, warp, 0).matrix) multiply_item(a, env, format, &item, warp, &rings);
+            FOR_EACH_FORMAT(format, warp_band(a, &item, warp, 0).matrix)
+                multiply_item(a, env, format, &item, warp, &rings);
         }
     }
 }

@@ -25,7 +25,8 @@ void *os_loaded_library(const char *name); // NULL unless the process has it alr
 void *os_library_holding(const void *address);
 void *os_symbol(void *library, const char *name);
 
-// Looks up a list of names, each ended by a zero, into consecutive pointers. Returns the first that is missing, or NULL.
+// Looks up a list of names, each ended by a zero, into consecutive pointers. Returns the first that is missing, or
+// NULL.
 const char *os_symbols(void *library, const char *names, void *functions);
 
 // The caller frees what these return. NULL on failure.

@@ -14,9 +14,7 @@
 
 #define POINTER(name, ...) int (*name)(__VA_ARGS__);
 #define NAME(name, ...) #name "\0"
-static struct {
-    CUDA_FUNCTIONS(POINTER)
-} cu;
+static struct { CUDA_FUNCTIONS(POINTER) } cu;
 
 typedef struct {
     int device;
@@ -48,7 +46,8 @@ static const char *status_text(int status) {
 }
 
 static bool succeeded(int status, const char *call) {
-    return !status || log_error("%s failed: %s (CUDA status %d). If nvidia-smi shows a healthy card with free memory, please report this",
+    return !status || log_error("%s failed: %s (CUDA status %d). If nvidia-smi shows a healthy card with free memory, "
+                                "please report this",
                                 call, status_text(status), status);
 }
 
@@ -89,8 +88,8 @@ static bool describe(int device, int driver_version, int nvrtc_version, Adapter 
     cu.cuDeviceGetName(a->name, sizeof a->name, device);
     cu.cuDeviceGetPCIBusId(a->pci_address, sizeof a->pci_address, device);
     for (char *c = a->pci_address; *c; c++) *c = (char)tolower((u8)*c);
-    snprintf(a->driver_version, sizeof a->driver_version, "%d.%d, NVRTC %d.%d", driver_version / 1000, driver_version % 1000 / 10,
-             nvrtc_version / 1000, nvrtc_version % 1000 / 10);
+    snprintf(a->driver_version, sizeof a->driver_version, "%d.%d, NVRTC %d.%d", driver_version / 1000,
+             driver_version % 1000 / 10, nvrtc_version / 1000, nvrtc_version % 1000 / 10);
     return true;
 }
 
@@ -106,7 +105,9 @@ static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reas
     } else if (status || cu.cuDriverGetVersion(&version) || cu.cuDeviceGetCount(&count)) {
         snprintf(reason, reason_size, "%s (check nvidia-smi)", status_text(status));
     } else if (!(nvrtc_version = nvrtc_load(version))) {
-        snprintf(reason, reason_size, "no libnvrtc.so.12 or later that suits the driver (install NVRTC, and put its folder in LD_LIBRARY_PATH)");
+        snprintf(
+            reason, reason_size,
+            "no libnvrtc.so.12 or later that suits the driver (install NVRTC, and put its folder in LD_LIBRARY_PATH)");
     } else {
         snprintf(reason, reason_size, "no card of compute capability 7.0 or later (older ones run through OpenCL)");
     }
@@ -175,7 +176,8 @@ static bool read_memory(Queue *queue, const Memory *memory, u64 offset, void *da
 }
 
 static bool copy(Queue *queue, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size) {
-    return bind(queue->adapter) && CALL(cuMemcpyDtoDAsync_v2, to->address + to_offset, from->address + from_offset, size, queue->stream);
+    return bind(queue->adapter) &&
+           CALL(cuMemcpyDtoDAsync_v2, to->address + to_offset, from->address + from_offset, size, queue->stream);
 }
 
 static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 size) {
@@ -198,8 +200,12 @@ static void destroy_event(Event *event) {
     free(event);
 }
 
-static bool record_event(Queue *queue, Event *event) { return bind(queue->adapter) && CALL(cuEventRecord, event->event, queue->stream); }
-static bool wait_for_event(Queue *queue, Event *event) { return bind(queue->adapter) && CALL(cuStreamWaitEvent, queue->stream, event->event, 0); }
+static bool record_event(Queue *queue, Event *event) {
+    return bind(queue->adapter) && CALL(cuEventRecord, event->event, queue->stream);
+}
+static bool wait_for_event(Queue *queue, Event *event) {
+    return bind(queue->adapter) && CALL(cuStreamWaitEvent, queue->stream, event->event, 0);
+}
 static bool finish_event(Event *event) { return bind(event->adapter) && CALL(cuEventSynchronize, event->event); }
 
 // Kernels share a multiprocessor only if they agree on how much of its cache is shared memory.
@@ -208,11 +214,15 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     return bind(adapter) && !cu.cuModuleLoadData(&program->module, binary.bytes) &&
            !cu.cuModuleGetFunction(&program->function, program->module, program->name) &&
            !cu.cuFuncGetAttribute(&static_shared, CUDA_FUNCTION_STATIC_SHARED, program->function) &&
-           !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_DYNAMIC_SHARED, (int)adapter->group_shared_bytes - static_shared) &&
-           (!adapter->dependent_launch || !knob("CARVE", 1) || !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
+           !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_DYNAMIC_SHARED,
+                                  (int)adapter->group_shared_bytes - static_shared) &&
+           (!adapter->dependent_launch || !knob("CARVE", 1) ||
+            !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
 }
 
-static bool starts_early(const Adapter *adapter, const Launch *launch) { return adapter->dependent_launch && !launch->serial; }
+static bool starts_early(const Adapter *adapter, const Launch *launch) {
+    return adapter->dependent_launch && !launch->serial;
+}
 
 static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
     bool ok = bind(queue->adapter);
@@ -220,7 +230,12 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
         u64 no_stamps = 0;
         void *parameters[] = {(void *)l->args, &no_stamps};
         CudaLaunchAttribute early = {.id = CUDA_LAUNCH_PROGRAMMATIC, .value = {1}};
-        const CudaLaunchConfig config = {{l->groups, 1, 1}, {l->threads, 1, 1}, l->shared_bytes, queue->stream, &early, starts_early(queue->adapter, l)};
+        const CudaLaunchConfig config = {{l->groups, 1, 1},
+                                         {l->threads, 1, 1},
+                                         l->shared_bytes,
+                                         queue->stream,
+                                         &early,
+                                         starts_early(queue->adapter, l)};
         ok = CALL(cuLaunchKernelEx, &config, l->program->function, parameters, NULL);
     }
     return ok;
@@ -230,7 +245,8 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
 static bool set_node(Recording *r, size_t i, const Launch *l) {
     u64 stamps = r->stamps.address ? r->stamps.address + i * sizeof(LaunchTimes) : 0;
     void *parameters[] = {(void *)l->args, &stamps};
-    const CudaKernelNode node = {l->program->function, {l->groups, 1, 1}, {l->threads, 1, 1}, l->shared_bytes, parameters, NULL, NULL, NULL};
+    const CudaKernelNode node = {
+        l->program->function, {l->groups, 1, 1}, {l->threads, 1, 1}, l->shared_bytes, parameters, NULL, NULL, NULL};
     if (r->executable) return CALL(cuGraphExecKernelNodeSetParams_v2, r->executable, r->nodes[i], &node);
     const u8 kind = starts_early(r->queue->adapter, l) ? CUDA_EDGE_PROGRAMMATIC : 0;
     const CudaEdge edge = {.from_port = kind, .type = kind};
@@ -250,14 +266,17 @@ static Recording *record(Queue *queue, const Launch *launches, size_t count, boo
     Recording *r = allocate_zeroed(1, sizeof *r + count * sizeof(void *));
     if (!r) return NULL;
     r->queue = queue, r->count = count, r->stamps.size = count * sizeof(LaunchTimes);
-    bool ok = bind(queue->adapter) && CALL(cuGraphCreate, &r->graph, 0) && (!timed || CALL(cuMemAlloc_v2, &r->stamps.address, r->stamps.size));
+    bool ok = bind(queue->adapter) && CALL(cuGraphCreate, &r->graph, 0) &&
+              (!timed || CALL(cuMemAlloc_v2, &r->stamps.address, r->stamps.size));
     for (size_t i = 0; ok && i < count; i++) ok = set_node(r, i, &launches[i]);
     if (ok && CALL(cuGraphInstantiateWithFlags, &r->executable, r->graph, 0)) return r;
     discard(r);
     return NULL;
 }
 
-static bool amend(Recording *r, size_t index, const Launch *launch) { return bind(r->queue->adapter) && set_node(r, index, launch); }
+static bool amend(Recording *r, size_t index, const Launch *launch) {
+    return bind(r->queue->adapter) && set_node(r, index, launch);
+}
 
 static bool replay(Recording *r) {
     return (r->stamps.address ? fill(r->queue, &r->stamps, 0, 0, r->stamps.size) : bind(r->queue->adapter)) &&
@@ -272,6 +291,7 @@ static bool read_times(Recording *r, LaunchTimes *times) {
 
 const Driver CUDA_DRIVER = {
     .name = "cuda",
+    .stamps_in_kernels = true,
     .discover = discover,
     .open = open_card,
     .drain = drain,

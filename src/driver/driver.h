@@ -1,4 +1,5 @@
-// What Kiln needs of a GPU API. A driver knows nothing of ops. Each call may come from any thread, and logs its failure.
+// What Kiln needs of a GPU API. A driver knows nothing of ops. Each call may come from any thread, and logs its
+// failure.
 #pragma once
 
 #include "base/types.h"
@@ -61,6 +62,7 @@ typedef struct {
 
 struct Driver {
     const char *name;
+    bool stamps_in_kernels; // rather than timing launches from outside
 
     // Returns how many adapters it filled in. With none, `reason` says why and what to do.
     size_t (*discover)(Adapter *adapters, size_t most, char *reason, size_t reason_size);

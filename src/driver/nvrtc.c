@@ -19,9 +19,7 @@
 
 #define POINTER(name, ...) int (*name)(__VA_ARGS__);
 #define NAME(name, ...) #name "\0"
-static struct {
-    NVRTC_FUNCTIONS(POINTER)
-} nvrtc;
+static struct { NVRTC_FUNCTIONS(POINTER) } nvrtc;
 
 int nvrtc_load(int driver_version) {
     for (int major = driver_version / 1000; major >= 12; major--) {
@@ -41,7 +39,9 @@ static void log_failure(void *program, const char *name, const char *target) {
     char *log = allocate_zeroed(size + 1, 1);
     if (!log) return;
     nvrtc.nvrtcGetProgramLog(program, log);
-    log_error("NVRTC could not compile %s with %s; install a newer NVRTC, or set GGML_KILN_DEVICES=opencl:gpu. It said:\n%s", name, target, log);
+    log_error(
+        "NVRTC could not compile %s with %s; install a newer NVRTC, or set GGML_KILN_DEVICES=opencl:gpu. It said:\n%s",
+        name, target, log);
     free(log);
 }
 
@@ -52,7 +52,8 @@ bool nvrtc_compile(Adapter *adapter, const char *name, const char *source, Binar
     void *program;
     if (nvrtc.nvrtcCreateProgram(&program, source, name, 0, NULL, NULL))
         return log_error("NVRTC has no memory to compile %s; close other programs", name);
-    const bool compiled = !nvrtc.nvrtcCompileProgram(program, COUNT_OF(options), options) && !nvrtc.nvrtcGetCUBINSize(program, &binary->size);
+    const bool compiled = !nvrtc.nvrtcCompileProgram(program, COUNT_OF(options), options) &&
+                          !nvrtc.nvrtcGetCUBINSize(program, &binary->size);
     if (!compiled) log_failure(program, name, target);
     binary->bytes = compiled ? allocate_zeroed(binary->size, 1) : NULL;
     if (binary->bytes) nvrtc.nvrtcGetCUBIN(program, binary->bytes);

@@ -32,15 +32,19 @@ struct Recording {
 
 static bool succeeded(cl_int status, const char *call) {
     if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY)
-        return log_error("%s ran out of memory or resources (OpenCL status %d); use a smaller model or context, or fewer layers on the GPU", call, status);
-    return !status || log_error("%s failed with OpenCL status %d. If clinfo shows a healthy device, please report this", call, status);
+        return log_error("%s ran out of memory or resources (OpenCL status %d); use a smaller model or context, or "
+                         "fewer layers on the GPU",
+                         call, status);
+    return !status || log_error("%s failed with OpenCL status %d. If clinfo shows a healthy device, please report this",
+                                call, status);
 }
 
 #define CALL(function, ...) succeeded(cl.function(__VA_ARGS__), #function)
 
 static cl_command_queue new_handle(OpenclDevice *device) {
     cl_int status;
-    cl_command_queue handle = cl.clCreateCommandQueue(device->context, device->id, trace_is_on() ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
+    cl_command_queue handle =
+        cl.clCreateCommandQueue(device->context, device->id, trace_is_on() ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
     return succeeded(status, "clCreateCommandQueue") ? handle : NULL;
 }
 
@@ -65,10 +69,13 @@ static bool drain(Adapter *adapter) {
 static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
     OpenclDevice *device = adapter->state;
     cl_int status;
-    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0), size, NULL, &status);
+    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0), size,
+                                      NULL, &status);
     if (status) return false;
     *memory = (Memory){.handle = handle, .size = size};
-    if (pinned) memory->host = cl.clEnqueueMapBuffer(device->own_queue, handle, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &status);
+    if (pinned)
+        memory->host = cl.clEnqueueMapBuffer(device->own_queue, handle, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0,
+                                             NULL, NULL, &status);
     else status = cl.clEnqueueWriteBuffer(device->own_queue, handle, CL_FALSE, 0, 1, "", 0, NULL, NULL);
     if (!status) status = cl.clFinish(device->own_queue);
     if (status) cl.clReleaseMemObject(handle);
@@ -91,7 +98,8 @@ static void destroy_queue(Queue *queue) {
     OpenclDevice *device = queue->device;
     os_lock(&device->mutex);
     for (size_t i = 0; i < device->queues.count; i++)
-        if (device->queues.items[i] == queue->handle) device->queues.items[i] = device->queues.items[--device->queues.count];
+        if (device->queues.items[i] == queue->handle)
+            device->queues.items[i] = device->queues.items[--device->queues.count];
     os_unlock(&device->mutex);
     if (queue->handle) cl.clReleaseCommandQueue(queue->handle);
     free(queue);
@@ -121,12 +129,14 @@ static bool read_memory(Queue *queue, const Memory *memory, u64 offset, void *da
 }
 
 static bool copy(Queue *queue, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size) {
-    return CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0, NULL, NULL);
+    return CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0, NULL,
+                NULL);
 }
 
 static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 size) {
     const u32 word = value * 0x01010101u;
-    return CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset, size, 0, NULL, NULL);
+    return CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset, size, 0,
+                NULL, NULL);
 }
 
 static Event *create_event(Adapter *adapter) {
@@ -162,7 +172,9 @@ static void log_build_failure(const Adapter *adapter, cl_program program, const 
     char *log = allocate_zeroed(size + 1, 1);
     if (!log) return;
     cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    log_error("the OpenCL driver of %s could not compile %s; update it, or try GGML_KILN_DISABLE=matrix,subgroups. It said:\n%s", adapter->name, name, log);
+    log_error("the OpenCL driver of %s could not compile %s; update it, or try GGML_KILN_DISABLE=matrix,subgroups. It "
+              "said:\n%s",
+              adapter->name, name, log);
     free(log);
 }
 
@@ -184,7 +196,8 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     OpenclDevice *device = adapter->state;
     const unsigned char *bytes = binary.bytes;
     cl_int status;
-    program->module = cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
+    program->module =
+        cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
     if (status) return false;
     status = cl.clBuildProgram(program->module, 1, &device->id, BUILD_OPTIONS, NULL, NULL);
     if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
@@ -194,15 +207,18 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
 
 static bool set_arguments(Recorded *r, const Launch *l) {
     r->groups = l->groups, r->threads = l->threads;
-    bool ok = CALL(clSetKernelArg, r->kernel, 0, l->args_bytes, l->args) && CALL(clSetKernelArg, r->kernel, 1, larger(l->shared_bytes, 16), NULL);
-    for (cl_uint i = 0; ok && i < MAX_LAUNCH_BUFFERS; i++) ok = CALL(clSetKernelArg, r->kernel, 2 + i, sizeof(cl_mem), &l->buffers[i]);
+    bool ok = CALL(clSetKernelArg, r->kernel, 0, l->args_bytes, l->args) &&
+              CALL(clSetKernelArg, r->kernel, 1, larger(l->shared_bytes, 16), NULL);
+    for (cl_uint i = 0; ok && i < MAX_LAUNCH_BUFFERS; i++)
+        ok = CALL(clSetKernelArg, r->kernel, 2 + i, sizeof(cl_mem), &l->buffers[i]);
     return ok;
 }
 
 static bool enqueue(Queue *queue, Recorded *r, bool timed, size_t index, size_t count) {
     const size_t items = r->groups * r->threads;
     forget(&r->event);
-    return CALL(clEnqueueNDRangeKernel, queue->handle, r->kernel, 1, NULL, &items, &r->threads, 0, NULL, timed ? &r->event : NULL) &&
+    return CALL(clEnqueueNDRangeKernel, queue->handle, r->kernel, 1, NULL, &items, &r->threads, 0, NULL,
+                timed ? &r->event : NULL) &&
            ((index % FLUSH_INTERVAL && index + 1 < count) || CALL(clFlush, queue->handle));
 }
 
@@ -223,7 +239,9 @@ static void discard(Recording *recording) {
     free(recording);
 }
 
-static bool amend(Recording *recording, size_t index, const Launch *launch) { return set_arguments(&recording->launches[index], launch); }
+static bool amend(Recording *recording, size_t index, const Launch *launch) {
+    return set_arguments(&recording->launches[index], launch);
+}
 
 static Recording *record(Queue *queue, const Launch *launches, size_t count, bool timed) {
     Recording *recording = allocate_zeroed(1, sizeof *recording + count * sizeof(Recorded));
@@ -232,7 +250,8 @@ static Recording *record(Queue *queue, const Launch *launches, size_t count, boo
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         cl_int status;
-        recording->launches[i].kernel = cl.clCreateKernel(launches[i].program->module, launches[i].program->name, &status);
+        recording->launches[i].kernel =
+            cl.clCreateKernel(launches[i].program->module, launches[i].program->name, &status);
         ok = succeeded(status, "clCreateKernel") && amend(recording, i, &launches[i]);
     }
     if (ok) return recording;
@@ -242,7 +261,8 @@ static Recording *record(Queue *queue, const Launch *launches, size_t count, boo
 
 static bool replay(Recording *recording) {
     bool ok = true;
-    for (size_t i = 0; ok && i < recording->count; i++) ok = enqueue(recording->queue, &recording->launches[i], recording->timed, i, recording->count);
+    for (size_t i = 0; ok && i < recording->count; i++)
+        ok = enqueue(recording->queue, &recording->launches[i], recording->timed, i, recording->count);
     return ok;
 }
 

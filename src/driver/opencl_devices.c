@@ -47,7 +47,9 @@ static bool has_extension(const char *extensions, const char *name) {
 }
 
 static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
-    if (!has_extension(extensions, "cl_intel_subgroups") || !has_extension(extensions, "cl_intel_required_subgroup_size")) return false;
+    if (!has_extension(extensions, "cl_intel_subgroups") ||
+        !has_extension(extensions, "cl_intel_required_subgroup_size"))
+        return false;
     size_t bytes;
     size_t *sizes = answer(id, INTEL_SUBGROUP_SIZES, &bytes);
     bool found = false;
@@ -58,14 +60,17 @@ static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
 
 static bool describe(cl_device_id id, Adapter *a) {
     size_t size;
-    const bool usable = number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE) && number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= 256;
+    const bool usable = number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE) &&
+                        number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= 256;
     char *extensions = usable ? answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
     OpenclDevice *device = extensions ? NEW(OpenclDevice) : NULL;
     if (!device) {
         free(extensions);
         return false;
     }
-    *device = (OpenclDevice){.id = id, .mutex = MUTEX_INITIALIZER, .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
+    *device = (OpenclDevice){.id = id,
+                             .mutex = MUTEX_INITIALIZER,
+                             .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
     const u64 capability = has_extension(extensions, "cl_nv_device_attribute_query")
                                ? 10 * number(id, NVIDIA_CAPABILITY_MAJOR) + number(id, NVIDIA_CAPABILITY_MINOR)
                                : 0;
@@ -87,8 +92,10 @@ static bool describe(cl_device_id id, Adapter *a) {
     copy_text(id, CL_DEVICE_NAME, a->name, sizeof a->name);
     copy_text(id, CL_DRIVER_VERSION, a->driver_version, sizeof a->driver_version);
     cl_uint pci[4];
-    if (has_extension(extensions, "cl_khr_pci_bus_info") && !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))
-        snprintf(a->pci_address, sizeof a->pci_address, "%04x:%02x:%02x.%x", pci[0] & 0xffff, pci[1] & 0xff, pci[2] & 0xff, pci[3] & 0xf);
+    if (has_extension(extensions, "cl_khr_pci_bus_info") &&
+        !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))
+        snprintf(a->pci_address, sizeof a->pci_address, "%04x:%02x:%02x.%x", pci[0] & 0xffff, pci[1] & 0xff,
+                 pci[2] & 0xff, pci[3] & 0xf);
     free(extensions);
     return true;
 }
@@ -97,7 +104,8 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
 #define NAME(name) #name "\0"
     void *library = os_load_library("libOpenCL.so.1");
     if (!library || os_symbols(library, OPENCL_FUNCTIONS(NAME), &cl)) {
-        snprintf(reason, reason_size, "no loader libOpenCL.so.1 for version 1.2 (install ocl-icd-libopencl1 and your GPU's OpenCL driver)");
+        snprintf(reason, reason_size,
+                 "no loader libOpenCL.so.1 for version 1.2 (install ocl-icd-libopencl1 and your GPU's OpenCL driver)");
         return 0;
     }
     snprintf(reason, reason_size, "no device (install your GPU's OpenCL driver)");
@@ -107,8 +115,10 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
     size_t found = 0;
     cl.clGetPlatformIDs(COUNT_OF(platforms), platforms, &platform_count);
     for (size_t p = 0; p < smaller(platform_count, COUNT_OF(platforms)); p++) {
-        if (cl.clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU, COUNT_OF(ids), ids, &count)) continue;
-        for (size_t i = 0; i < smaller(count, COUNT_OF(ids)) && found < most; i++) found += describe(ids[i], &adapters[found]);
+        if (cl.clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU, COUNT_OF(ids), ids, &count))
+            continue;
+        for (size_t i = 0; i < smaller(count, COUNT_OF(ids)) && found < most; i++)
+            found += describe(ids[i], &adapters[found]);
     }
     return found;
 }
@@ -117,6 +127,7 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
 u64 opencl_free_memory(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     size_t kib[2];
-    if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, NULL)) return KIB(kib[0]);
+    if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, NULL))
+        return KIB(kib[0]);
     return adapter->memory - smaller(device->allocated, adapter->memory);
 }

@@ -1,7 +1,7 @@
 #include "graph/format.h"
 
 #define DENSE_ROW(name, size) {#name, {.weights = 1, .bytes = size}},
-#define BLOCK_ROW(name, prefix, ...) {#name, {__VA_ARGS__}},
+#define BLOCK_ROW(name, prefix, shape) {#name, shape},
 
 static const struct {
     const char *name;

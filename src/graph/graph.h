@@ -7,7 +7,8 @@
 #include "args/steps.h"
 #include "graph/view.h"
 
-// The ops that are not elementwise steps: ggml's name, the family that runs it, its most sources, and its parameter words.
+// The ops that are not elementwise steps: ggml's name, the family that runs it, its most sources, and its parameter
+// words.
 // clang-format off
 #define OTHER_OPS(ROW) \
     ROW(CPY,            map,       1, 0) \

@@ -25,7 +25,9 @@ typedef struct {
 static inline u64 view_rows(const View *v) { return v->extent[1] * v->extent[2] * v->extent[3]; }
 static inline u64 view_elements(const View *v) { return v->extent[0] * view_rows(v); }
 
-static inline bool ranges_overlap(Range a, Range b) { return a.buffer == b.buffer && a.start < b.end && b.start < a.end; }
+static inline bool ranges_overlap(Range a, Range b) {
+    return a.buffer == b.buffer && a.start < b.end && b.start < a.end;
+}
 
 Range view_range(const View *v);
 bool same_extents(const View *a, const View *b);

@@ -28,7 +28,8 @@ static void write_tensor(Backend *backend, HostTensor *tensor, const void *data,
 static void read_tensor(Backend *backend, const HostTensor *tensor, void *data, size_t offset, size_t size) {
     Buffer *buffer = buffer_of(tensor);
     if (!buffer) memcpy(data, (char *)tensor->data + offset, size);
-    else if (!buffer_read(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size)) memset(data, 0xff, size);
+    else if (!buffer_read(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size))
+        memset(data, 0xff, size);
 }
 
 // Between two streams the host waits for both and copies.
@@ -38,7 +39,9 @@ static bool copy_in_stream(void *from_backend, Backend *backend, const HostTenso
 
 static i32 compute(Backend *backend, HostGraph *graph) {
     backend->translator.source = graph;
-    return stream_compute(backend->stream, host.has_uid ? graph->uid : 0, translate_graph, &backend->translator) ? HOST_STATUS_SUCCESS : HOST_STATUS_FAILED;
+    return stream_compute(backend->stream, host.has_uid ? graph->uid : 0, translate_graph, &backend->translator)
+               ? HOST_STATUS_SUCCESS
+               : HOST_STATUS_FAILED;
 }
 
 static void record_event(Backend *backend, HostEvent *event) {
@@ -48,12 +51,14 @@ static void record_event(Backend *backend, HostEvent *event) {
 
 static void wait_for_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
-    if (event->device == backend->owner) heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->stream), event->context));
+    if (event->device == backend->owner)
+        heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->stream), event->context));
     else host.ggml.backend_event_synchronize(event);
 }
 
 void *create_backend(HostDevice *owner, const char *parameters) {
-    static u8 guid[16] = {0x6b, 0x69, 0x6c, 0x6e, 0x3d, 0x91, 0x47, 0xe2, 0xa8, 0x5c, 0x0f, 0xb7, 0x24, 0xd6, 0x79, 0x13};
+    static u8 guid[16] = {0x6b, 0x69, 0x6c, 0x6e, 0x3d, 0x91, 0x47, 0xe2,
+                          0xa8, 0x5c, 0x0f, 0xb7, 0x24, 0xd6, 0x79, 0x13};
     (void)parameters;
     Backend *backend = NEW(Backend);
     if (!backend || !(backend->stream = stream_create(owner->device))) {

@@ -19,14 +19,17 @@ static void *device_base(void *host_buffer) {
 static Buffer *refreshed(void *host_buffer) {
     Buffer *buffer = context_of(host_buffer);
     const i32 usage = host.ggml.backend_buffer_get_usage(host_buffer);
-    const BufferUse use = usage == HOST_USAGE_WEIGHTS ? USE_WEIGHTS : usage == HOST_USAGE_COMPUTE ? USE_ACTIVATIONS : USE_ANY;
+    const BufferUse use = usage == HOST_USAGE_WEIGHTS   ? USE_WEIGHTS
+                          : usage == HOST_USAGE_COMPUTE ? USE_ACTIVATIONS
+                                                        : USE_ANY;
     if (buffer->use != use) buffer->use = use;
     return buffer;
 }
 
 Buffer *buffer_of(const HostTensor *tensor) {
     Table *host_buffer = tensor->view_of ? tensor->view_of->buffer : tensor->buffer;
-    return host_buffer && host_buffer->words[host.slots[BUFFER_BASE]] == (void *)device_base ? refreshed(host_buffer) : NULL;
+    return host_buffer && host_buffer->words[host.slots[BUFFER_BASE]] == (void *)device_base ? refreshed(host_buffer)
+                                                                                             : NULL;
 }
 
 u64 offset_of(const HostTensor *tensor) { return (uintptr_t)tensor->data - BASE; }
@@ -50,10 +53,13 @@ static void device_write(void *host_buffer, HostTensor *tensor, const void *data
 // The call cannot fail, so a failure leaves NaNs rather than stale numbers.
 static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
     Buffer *buffer = context_of(host_buffer);
-    if (!buffer_read(buffer, NULL, offset_of(tensor) + offset, data, size) || buffer->heap->failed) memset(data, 0xff, size);
+    if (!buffer_read(buffer, NULL, offset_of(tensor) + offset, data, size) || buffer->heap->failed)
+        memset(data, 0xff, size);
 }
 
-static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *to) { return copy_tensor(NULL, context_of(host_buffer)->heap, from, to); }
+static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *to) {
+    return copy_tensor(NULL, context_of(host_buffer)->heap, from, to);
+}
 
 static void device_clear(void *host_buffer, u8 value) {
     Buffer *buffer = context_of(host_buffer);
@@ -77,12 +83,15 @@ static void pinned_read(void *host_buffer, const HostTensor *tensor, void *data,
     memcpy(data, (char *)tensor->data + offset, size);
 }
 
-static void pinned_clear(void *host_buffer, u8 value) { memset(pinned_base(host_buffer), value, context_of(host_buffer)->memory.size); }
+static void pinned_clear(void *host_buffer, u8 value) {
+    memset(pinned_base(host_buffer), value, context_of(host_buffer)->memory.size);
+}
 
 // Memory that cannot be pinned is only slower, so the host's own serves then.
 static void *allocate_buffer(BufferType *type, size_t size) {
     Buffer *buffer = buffer_create(&type->device->heap, size, type->pinned);
-    if (!buffer) return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
+    if (!buffer)
+        return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
     Table table = {0};
     SET_SLOT(table, BUFFER_FREE, free_buffer);
     SET_SLOT(table, BUFFER_BASE, type->pinned ? pinned_base : device_base);

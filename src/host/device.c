@@ -38,8 +38,10 @@ static void device_properties(HostDevice *object, HostDeviceProperties *properti
 static bool supports_op(HostDevice *object, const HostTensor *tensor) {
     static _Atomic(const char *) logged[256];
     const char *refusal = tensor_refusal(tensor);
-    if (refusal && log_wants(LOG_INFO) && atomic_exchange(&logged[(u32)tensor->op % COUNT_OF(logged)], refusal) != refusal)
-        log_line(LOG_INFO, "%s declines %s for '%.64s': %s", object->device->name, host.ggml.op_desc(tensor), tensor->name, refusal);
+    if (refusal && log_wants(LOG_INFO) &&
+        atomic_exchange(&logged[(u32)tensor->op % COUNT_OF(logged)], refusal) != refusal)
+        log_line(LOG_INFO, "%s declines %s for '%.64s': %s", object->device->name, host.ggml.op_desc(tensor),
+                 tensor->name, refusal);
     return !refusal;
 }
 

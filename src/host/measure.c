@@ -1,5 +1,6 @@
 // Upstream inserts entries in the middle of its tables without changing a version number, so the layout is measured.
-// A table of distinct stubs is handed to each of the host's own wrappers: the stub that it calls or returns is the entry.
+// A table of distinct stubs is handed to each of the host's own wrappers: the stub that it calls or returns is the
+// entry.
 #include <string.h>
 
 #include "base/os.h"
@@ -74,11 +75,13 @@ static const char *measure_slots(void *library, const Props *props) {
 
 // The host copies as much of the table as it has entries, and stores the type, the context and the size after it.
 static void *measure_buffer(void) {
-    void *type = host.ggml.backend_cpu_buffer_type(), **buffer = host.ggml.backend_buffer_init(type, stubs, &host, PROBE_SIZE);
+    void *type = host.ggml.backend_cpu_buffer_type(),
+         **buffer = host.ggml.backend_buffer_init(type, stubs, &host, PROBE_SIZE);
     u8 word = 0;
     while (word < TABLE_WORDS && buffer[word] == stubs.words[word]) word++;
     host.buffer_type_word = word;
-    return buffer[word] == type && buffer[word + 1] == &host && (uintptr_t)buffer[word + 2] == PROBE_SIZE ? buffer : NULL;
+    return buffer[word] == type && buffer[word + 1] == &host && (uintptr_t)buffer[word + 2] == PROBE_SIZE ? buffer
+                                                                                                          : NULL;
 }
 
 static bool has_op(const HostTensor *tensor, const char *name) { return !strcmp(host.ggml.op_name(tensor->op), name); }
@@ -90,17 +93,19 @@ static const char *measure_in(void *context, void *library) {
     HostTensor *leaf = host.ggml.new_tensor_2d(context, 0, 3, 5), *scaled = host.ggml.scale(context, leaf, factor);
     HostTensor *sum = host.ggml.add(context, scaled, scaled), *view = host.ggml.transpose(context, sum);
     host.ggml.set_output(scaled);
-    if (view->extent[0] != 5 || view->extent[1] != 3 || view->stride[0] != 12 || view->stride[1] != 4 || view->view_of != sum ||
-        sum->sources[1] != scaled || scaled->parameters[0] != factor_bits || scaled->flags != HOST_FLAG_OUTPUT || !has_op(sum, "ADD") ||
-        !strstr(view->name, "transposed"))
+    if (view->extent[0] != 5 || view->extent[1] != 3 || view->stride[0] != 12 || view->stride[1] != 4 ||
+        view->view_of != sum || sum->sources[1] != scaled || scaled->parameters[0] != factor_bits ||
+        scaled->flags != HOST_FLAG_OUTPUT || !has_op(sum, "ADD") || !strstr(view->name, "transposed"))
         return "the layout of its tensors";
 
     HostGraph *graph = host.ggml.new_graph_custom(context, 8, false);
     host.ggml.build_forward_expand(graph, view);
-    if (graph->node_count != 3 || graph->nodes != host.ggml.graph_nodes(graph) || graph->nodes[1] != sum) return "the layout of its graphs";
+    if (graph->node_count != 3 || graph->nodes != host.ggml.graph_nodes(graph) || graph->nodes[1] != sum)
+        return "the layout of its graphs";
     const size_t header = (size_t)((char *)graph->nodes - (char *)graph);
     host.has_uid = header == sizeof(HostGraph);
-    host.has_use_counts = (host.has_uid || header == OLD_GRAPH_BYTES) && host_use_count(graph, scaled) == 2 && host_use_count(graph, sum) == 1;
+    host.has_use_counts = (host.has_uid || header == OLD_GRAPH_BYTES) && host_use_count(graph, scaled) == 2 &&
+                          host_use_count(graph, sum) == 1;
     host.has_compute_flag = sum->flags & HOST_FLAG_COMPUTE;
 
     const Props props = {measure_buffer(), leaf, scaled, graph};

@@ -29,7 +29,8 @@ static bool start(const void *caller) {
     for (size_t i = 0; i < device_count(); i++) {
         const Device *device = device_at(i);
         init_device(&devices[i], device_at(i), &registry);
-        log_line(LOG_NOTICE, "%s is %s, through %s (%s tier)", device->name, device->adapter.name, device->adapter.driver->name, device_tier(device));
+        log_line(LOG_NOTICE, "%s is %s, through %s (%s tier)", device->name, device->adapter.name,
+                 device->adapter.driver->name, device_tier(device));
     }
     trace_is_on();
     return true;
@@ -47,7 +48,9 @@ static Table *find_registry(const void *caller) {
     return started ? &registry : NULL;
 }
 
-EXPORT struct ggml_backend_reg *ggml_backend_kiln_reg(void) { return (void *)find_registry(__builtin_return_address(0)); }
+EXPORT struct ggml_backend_reg *ggml_backend_kiln_reg(void) {
+    return (void *)find_registry(__builtin_return_address(0));
+}
 
 // Older hosts would list a backend that is loaded twice twice, so it leaves the list before it is added again.
 EXPORT void *ggml_backend_init(void) {

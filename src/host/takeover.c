@@ -9,7 +9,9 @@
 static bool kiln_serves(const HostDeviceProperties *card) {
     for (size_t i = 0; i < device_count(); i++) {
         const Adapter *adapter = &device_at(i)->adapter;
-        if (card->id && *adapter->pci_address ? !strcmp(card->id, adapter->pci_address) : !strcmp(card->description, adapter->name)) return true;
+        if (card->id && *adapter->pci_address ? !strcmp(card->id, adapter->pci_address)
+                                              : !strcmp(card->description, adapter->name))
+            return true;
     }
     return false;
 }
@@ -28,7 +30,8 @@ static bool user_named(const char *device_name) {
     bool named = list_has(getenv("LLAMA_ARG_DEVICE"), device_name);
     for (size_t i = 0; arguments && i < size; i++)
         if (arguments[i] == '/' || arguments[i] == '=') arguments[i] = ',';
-    for (size_t i = 0; arguments && i < size; i += strlen(arguments + i) + 1) named |= list_has(arguments + i, device_name);
+    for (size_t i = 0; arguments && i < size; i += strlen(arguments + i) + 1)
+        named |= list_has(arguments + i, device_name);
     free(arguments);
     return named;
 }
@@ -54,7 +57,8 @@ static bool consider(void *registry) {
 
     // Unloading closes a loaded library. Pinned, it keeps working for whoever already uses it.
     const char *name = host.ggml.backend_reg_name(registry);
-    if (unserved_cards || !enabled(FEATURE_TAKEOVER) || !os_library_holding(((Table *)registry)->words[host.slots[REGISTRY_NAME]])) {
+    if (unserved_cards || !enabled(FEATURE_TAKEOVER) ||
+        !os_library_holding(((Table *)registry)->words[host.slots[REGISTRY_NAME]])) {
         log_line(LOG_WARNING, "the %s backend stays, and the host will prefer it; pass -dev KILN0 to use Kiln", name);
         return false;
     }

@@ -44,7 +44,8 @@ static Op inner_op(const HostTensor *t, bool gate) {
 static Format format_named(i32 type) {
     for (Format format = FORMAT_F32; format < FORMAT_COUNT; format++) {
         const BlockShape *shape = format_shape(format);
-        if (!strcasecmp(host.ggml.type_name(type), format_name(format)) && host.ggml.type_size(type) == shape->bytes && host.ggml.blck_size(type) == shape->weights)
+        if (!strcasecmp(host.ggml.type_name(type), format_name(format)) && host.ggml.type_size(type) == shape->bytes &&
+            host.ggml.blck_size(type) == shape->weights)
             return format;
     }
     return FORMAT_NONE;
@@ -61,7 +62,9 @@ static View view_of(const HostTensor *t) {
 }
 
 // A copy and a row write also list the tensor that their result is a view of, which Kiln has as the result.
-static const HostTensor *source_of(const HostTensor *t, Op op, u32 i) { return (op == OP_CPY && i == 1) || (op == OP_SET_ROWS && i == 2) ? NULL : t->sources[i]; }
+static const HostTensor *source_of(const HostTensor *t, Op op, u32 i) {
+    return (op == OP_CPY && i == 1) || (op == OP_SET_ROWS && i == 2) ? NULL : t->sources[i];
+}
 
 // A gate with one source takes the two halves of its rows.
 static bool splits_source(const HostTensor *t) { return outer_op(t) == IS_GATE && !t->sources[1]; }
@@ -69,7 +72,8 @@ static bool splits_source(const HostTensor *t) { return outer_op(t) == IS_GATE &
 // Without buffers, offsets and producers. Fills `tensors` with the host's tensor for each source.
 static void describe_node(const HostTensor *t, Node *node, const HostTensor **tensors) {
     const u32 outer = outer_op(t), skipped = outer == IS_UNARY ? 1 : outer == IS_GATE ? 2 : 0;
-    *node = (Node){.result = view_of(t), .op = (u16)(skipped ? inner_op(t, outer == IS_GATE) : outer), .first_reader = NO_NODE};
+    *node = (Node){
+        .result = view_of(t), .op = (u16)(skipped ? inner_op(t, outer == IS_GATE) : outer), .first_reader = NO_NODE};
     memcpy(node->parameters, t->parameters + skipped, sizeof t->parameters - skipped * sizeof(i32));
     bool known = node->result.format;
     for (u32 i = 0; i < HOST_SOURCES; i++) {
@@ -125,7 +129,9 @@ static void keep(Graph *graph, i32 node) {
 static bool locate(const HostTensor *t, View *view) {
     view->buffer = buffer_of(t);
     view->offset += offset_of(t);
-    return view->buffer || log_error("the tensor '%.64s' is not in a buffer of this device; compute it through ggml's scheduler", t->name);
+    return view->buffer ||
+           log_error("the tensor '%.64s' is not in a buffer of this device; compute it through ggml's scheduler",
+                     t->name);
 }
 
 static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
@@ -134,7 +140,9 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     const HostTensor *sources[MAX_SOURCES];
     describe_node(t, node, sources);
     const char *refusal = op_refusal(node);
-    if (refusal) return log_error("cannot compute %s for '%.64s', because %s; compute it through ggml's scheduler", host.ggml.op_desc(t), t->name, refusal);
+    if (refusal)
+        return log_error("cannot compute %s for '%.64s', because %s; compute it through ggml's scheduler",
+                         host.ggml.op_desc(t), t->name, refusal);
     for (u32 i = 0; i < node->source_count; i++) {
         View *view = &node->sources[i];
         if (!sources[i]) continue;
@@ -151,11 +159,12 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
 }
 
 static bool is_computed(const HostTensor *t) {
-    return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && t->extent[0] && t->extent[1] && t->extent[2] && t->extent[3];
+    return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && t->extent[0] && t->extent[1] && t->extent[2] &&
+           t->extent[3];
 }
 
-// A result may stay unwritten only if all who could read it, or a view of it, are in this window. One that nothing reads
-// is for a later graph. An observer of the window's last node may read that node's sources too.
+// A result may stay unwritten only if all who could read it, or a view of it, are in this window. One that nothing
+// reads is for a later graph. An observer of the window's last node may read that node's sources too.
 static void keep_what_others_read(Translator *tr, Graph *graph) {
     const HostGraph *source = tr->source;
     for (i32 i = 0; host.has_use_counts && i < source->node_count; i++) {
@@ -186,7 +195,9 @@ bool translate_graph(void *translator, Graph *graph) {
         const bool is_view = outer_op(t) == IS_VIEW;
         if (!is_view && !is_computed(t)) continue;
         if (!is_view && !add_node(tr, t, graph)) return false;
-        const i32 producer = !is_view ? (i32)graph->nodes.count - 1 : t->sources[0] ? producer_of(tr, t->sources[0]) : NO_NODE;
+        const i32 producer = !is_view        ? (i32)graph->nodes.count - 1
+                             : t->sources[0] ? producer_of(tr, t->sources[0])
+                                             : NO_NODE;
         *entry_for(tr, t) = (TensorEntry){t, producer, 0};
         for (int s = 0; s < HOST_SOURCES; s++)
             if (t->sources[s]) entry_for(tr, t->sources[s])->references++;

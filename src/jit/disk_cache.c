@@ -45,8 +45,11 @@ void disk_cache_write(Hash key, Binary binary) {
     const Hash checksum = hash_bytes(binary.bytes, binary.size, key.low);
     memcpy(entry, binary.bytes, binary.size);
     memcpy(entry + binary.size, &checksum, sizeof checksum);
-    if (!(os_make_folder(folder) && os_replace_file(path, entry, binary.size + sizeof checksum)) && !atomic_flag_test_and_set(&warned))
-        log_line(LOG_WARNING, "cannot write the kernel cache in %s (%s), so each start compiles again; set GGML_KILN_CACHE to a writable folder",
+    if (!(os_make_folder(folder) && os_replace_file(path, entry, binary.size + sizeof checksum)) &&
+        !atomic_flag_test_and_set(&warned))
+        log_line(LOG_WARNING,
+                 "cannot write the kernel cache in %s (%s), so each start compiles again; set GGML_KILN_CACHE to a "
+                 "writable folder",
                  folder, strerror(errno));
     free(entry);
 }

@@ -21,8 +21,10 @@ Address draft_address(Draft *draft, const Memory *memory, u64 offset) {
 
 bool draft_finish(Draft *draft, Jit *jit, Grid grid, const void *args, size_t args_bytes, Launch *launch) {
     if (draft->buffer_count > MAX_LAUNCH_BUFFERS)
-        return log_error("a fused %s uses more than %d buffers; set GGML_KILN_DISABLE=fusion", draft->variant.kernel, MAX_LAUNCH_BUFFERS);
-    if (grid.groups > INT32_MAX) return log_error("a %s needs more than 2^31 work-groups; use a smaller batch", draft->variant.kernel);
+        return log_error("a fused %s uses more than %d buffers; set GGML_KILN_DISABLE=fusion", draft->variant.kernel,
+                         MAX_LAUNCH_BUFFERS);
+    if (grid.groups > INT32_MAX)
+        return log_error("a %s needs more than 2^31 work-groups; use a smaller batch", draft->variant.kernel);
     define(draft, "THREADS", grid.threads);
     define(draft, "REGISTERS", grid.registers);
     *launch = (Launch){.program = jit_request(jit, &draft->variant),

@@ -47,8 +47,10 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"MATRIX", adapter->matrix},
                                {"DEPENDENT_LAUNCH", adapter->dependent_launch},
                                {"BULK_COPY", adapter->bulk_copy},
-                               {"TRACE", trace_is_on()}};
-    fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name, adapter->driver_version, variant->kernel);
+                               {"CPU", adapter->is_cpu},
+                               {"TRACE", adapter->driver->stamps_in_kernels && trace_is_on()}};
+    fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,
+            adapter->driver_version, variant->kernel);
     for (size_t i = 0; i < COUNT_OF(device) + variant->count; i++) {
         const Constant *constant = i < COUNT_OF(device) ? &device[i] : &variant->constants[i - COUNT_OF(device)];
         fprintf(out, "#define %s %" PRIu64 "\n", constant->name, constant->value);
@@ -83,7 +85,8 @@ static bool load_program(Batch *batch, const char *source, Hash key, Program *pr
         loaded = adapter->driver->load(adapter, binary, program);
         if (loaded) disk_cache_write(key, binary);
         else if (!atomic_exchange(&batch->failed, true))
-            log_error("%s would not load the kernel %s; free some of its memory, or update its driver", adapter->name, program->name);
+            log_error("%s would not load the kernel %s; free some of its memory, or update its driver", adapter->name,
+                      program->name);
     }
     free(binary.bytes);
     return loaded;
@@ -113,6 +116,7 @@ bool jit_build(Jit *jit) {
         tdelete(entry, &jit->entries, compare_keys);
         free(entry);
     }
-    log_line(LOG_INFO, "%zu kernels, %u of them compiled, in %.2f s", count, (unsigned)batch.compiled, os_seconds() - start);
+    log_line(LOG_INFO, "%zu kernels, %u of them compiled, in %.2f s", count, (unsigned)batch.compiled,
+             os_seconds() - start);
     return !batch.failed;
 }

@@ -10,7 +10,8 @@
 static const SourceFile *find_file(const char *name, size_t length) {
     for (const SourceFile *file = SOURCE_FILES; file < SOURCE_FILES + SOURCE_FILE_COUNT; file++) {
         const size_t own = strlen(file->path);
-        if (own >= length && !strncmp(file->path + own - length, name, length) && (own == length || file->path[own - length - 1] == '/'))
+        if (own >= length && !strncmp(file->path + own - length, name, length) &&
+            (own == length || file->path[own - length - 1] == '/'))
             return file;
     }
     return NULL;

@@ -45,13 +45,16 @@ bool buffer_write(Buffer *buffer, Queue *queue, u64 offset, const void *data, u6
     Heap *heap = buffer->heap;
     Queue *used = begin_access(heap, queue);
     if (!queue && staging_take(buffer, offset, data, size)) return end_access(heap, NULL, true);
-    return end_access(heap, used, make_plain(buffer, offset, size) && heap->driver->write(used, &buffer->memory, offset, data, size, !queue));
+    return end_access(heap, used,
+                      make_plain(buffer, offset, size) &&
+                          heap->driver->write(used, &buffer->memory, offset, data, size, !queue));
 }
 
 bool buffer_read(Buffer *buffer, Queue *queue, u64 offset, void *data, u64 size) {
     Heap *heap = buffer->heap;
     Queue *used = begin_access(heap, queue);
-    return end_access(heap, used, make_plain(buffer, offset, size) && heap->driver->read(used, &buffer->memory, offset, data, size));
+    return end_access(
+        heap, used, make_plain(buffer, offset, size) && heap->driver->read(used, &buffer->memory, offset, data, size));
 }
 
 bool buffer_copy(Buffer *to, Queue *queue, u64 to_offset, Buffer *from, u64 from_offset, u64 size) {
@@ -65,5 +68,6 @@ bool buffer_copy(Buffer *to, Queue *queue, u64 to_offset, Buffer *from, u64 from
 bool buffer_fill(Buffer *buffer, u64 offset, u8 value, u64 size) {
     Heap *heap = buffer->heap;
     Queue *used = begin_access(heap, NULL);
-    return end_access(heap, used, make_plain(buffer, offset, size) && heap->driver->fill(used, &buffer->memory, offset, value, size));
+    return end_access(
+        heap, used, make_plain(buffer, offset, size) && heap->driver->fill(used, &buffer->memory, offset, value, size));
 }

@@ -10,6 +10,7 @@ typedef struct {
     Adapter *adapter;
     const Driver *driver;
     Jit jit;
+    bool tried_opening;
     Queue *transfers;   // for accesses that name no stream
     Mutex mutex;        // guards the jit, every buffer's layout and staged writes, and launching
     u64 epoch;          // rises when a buffer goes or changes its layout, which outdates all plans
@@ -18,7 +19,7 @@ typedef struct {
 
 void heap_init(Heap *heap, Adapter *adapter);
 
-// Creates the driver's context, on first need.
+// Creates the driver's context, on first need. Only the first failure is logged.
 bool heap_open(Heap *heap);
 
 u64 heap_free_memory(Heap *heap);

@@ -32,7 +32,8 @@ static Staging *staging_of(Buffer *buffer) {
     Heap *heap = buffer->heap;
     if (buffer->staging) return buffer->staging;
     Staging *s = buffer->staging = NEW(Staging);
-    if (s && !(heap_allocate(heap, CAPACITY, true, "inputs", &s->pinned) && (s->uploaded = heap->driver->create_event(heap->adapter))))
+    if (s && !(heap_allocate(heap, CAPACITY, true, "inputs", &s->pinned) &&
+               (s->uploaded = heap->driver->create_event(heap->adapter))))
         staging_destroy(buffer);
     return buffer->staging;
 }
@@ -66,19 +67,22 @@ static bool scatter(Buffer *buffer, Queue *queue) {
     ScatterArgs args = {0};
     Grid grid = {.threads = SCATTER_THREADS};
     for (size_t i = 0; i < s->count; i++) {
-        args.pieces[i] = (Piece){draft_address(&draft, &s->pinned, s->pieces[i].from), draft_address(&draft, &buffer->memory, s->pieces[i].to),
-                                 (u32)s->pieces[i].bytes, (u32)grid.groups};
+        args.pieces[i] =
+            (Piece){draft_address(&draft, &s->pinned, s->pieces[i].from),
+                    draft_address(&draft, &buffer->memory, s->pieces[i].to), (u32)s->pieces[i].bytes, (u32)grid.groups};
         grid.groups += divide_up(s->pieces[i].bytes / 4, SCATTER_THREADS);
     }
     Launch launch;
-    return draft_finish(&draft, &heap->jit, grid, &args, sizeof args, &launch) && jit_build(&heap->jit) && heap->driver->launch(queue, &launch, 1);
+    return draft_finish(&draft, &heap->jit, grid, &args, sizeof args, &launch) && jit_build(&heap->jit) &&
+           heap->driver->launch(queue, &launch, 1);
 }
 
 static bool write_pieces(Buffer *buffer, Queue *queue) {
     const Staging *s = buffer->staging;
     bool ok = true;
     for (size_t i = 0; ok && i < s->count; i++)
-        ok = buffer->heap->driver->write(queue, &buffer->memory, s->pieces[i].to, (char *)s->pinned.host + s->pieces[i].from, s->pieces[i].bytes, true);
+        ok = buffer->heap->driver->write(queue, &buffer->memory, s->pieces[i].to,
+                                         (char *)s->pinned.host + s->pieces[i].from, s->pieces[i].bytes, true);
     return ok;
 }
 
@@ -87,7 +91,8 @@ bool staging_flush(Buffer *buffer, Queue *queue) {
     Heap *heap = buffer->heap;
     if (!s || !s->count) return true;
     const bool ok = !queue ? write_pieces(buffer, heap->transfers) && heap->driver->finish(heap->transfers)
-                           : (heap->adapter->reads_pinned ? scatter : write_pieces)(buffer, queue) && heap->driver->record_event(queue, s->uploaded);
+                           : (heap->adapter->reads_pinned ? scatter : write_pieces)(buffer, queue) &&
+                                 heap->driver->record_event(queue, s->uploaded);
     s->count = 0;
     s->in_flight = ok && queue;
     return heap_check(heap, ok);

@@ -1,5 +1,6 @@
 // A host writes a token's inputs one by one, each a blocking call. They are collected in pinned memory instead, and
-// uploaded in front of the graph. Such writes name no stream, so they belong to their buffer. The caller holds the lock.
+// uploaded in front of the graph. Such writes name no stream, so they belong to their buffer. The caller holds the
+// lock.
 #pragma once
 
 #include "memory/buffer.h"

@@ -9,7 +9,9 @@
 #define CHUNK MIB(16) // of scratch
 #define THREADS 128
 
-static bool may_tile(const Buffer *buffer) { return enabled(FEATURE_REPACK) && (buffer->use == USE_WEIGHTS || settings()->tests[TEST_REPACK]); }
+static bool may_tile(const Buffer *buffer) {
+    return enabled(FEATURE_REPACK) && (buffer->use == USE_WEIGHTS || settings()->tests[TEST_REPACK]);
+}
 static u64 band_bytes(const Region *r) { return BAND_ROWS * format_bytes(r->format, r->length); }
 
 // The regions that overlap a range, as indices.
@@ -45,8 +47,10 @@ static bool draft_repack(Buffer *buffer, const Region *r, const Memory *copy, u6
     draft_start(&draft, "repack");
     define(&draft, "FORMAT", r->format);
     define(&draft, "TO_TILES", r->state == REGION_WANTED);
-    const RepackArgs args = {draft_address(&draft, copy, 0), draft_address(&draft, &buffer->memory, start), (u32)r->length, (u32)bands};
-    const Grid grid = {.groups = divide_up(bands * divide_up(r->length, TILE_LENGTH), THREADS / 32), .threads = THREADS};
+    const RepackArgs args = {draft_address(&draft, copy, 0), draft_address(&draft, &buffer->memory, start),
+                             (u32)r->length, (u32)bands};
+    const Grid grid = {.groups = divide_up(bands * divide_up(r->length, TILE_LENGTH), THREADS / 32),
+                       .threads = THREADS};
     return draft_finish(&draft, &buffer->heap->jit, grid, &args, sizeof args, launch);
 }
 
@@ -59,7 +63,8 @@ static bool convert_region(Buffer *buffer, const Region *r, const Memory *scratc
         const u64 bytes = smaller(step, r->end - start);
         Launch launch;
         ok = draft_repack(buffer, r, scratch, start, bytes / band_bytes(r), &launch) && jit_build(&heap->jit) &&
-             heap->driver->copy(heap->transfers, scratch, 0, &buffer->memory, start, bytes) && heap->driver->launch(heap->transfers, &launch, 1);
+             heap->driver->copy(heap->transfers, scratch, 0, &buffer->memory, start, bytes) &&
+             heap->driver->launch(heap->transfers, &launch, 1);
     }
     return ok;
 }
@@ -115,13 +120,13 @@ bool tiles_keep_plain(const View *view) {
 }
 
 static bool suits_tiles(const View *w) {
-    return is_block_format(w->format) && w->producer == NO_NODE && w->extent[0] % QUARTER_LENGTH == 0 && w->extent[1] % BAND_ROWS == 0 &&
-           w->offset % 16 == 0 && is_contiguous(w) && may_tile(w->buffer);
+    return is_block_format(w->format) && w->producer == NO_NODE && w->extent[0] % QUARTER_LENGTH == 0 &&
+           w->extent[1] % BAND_ROWS == 0 && w->offset % 16 == 0 && is_contiguous(w) && may_tile(w->buffer);
 }
 
 static bool holds_whole_bands_of(const Region *r, const View *w, Range range) {
-    return r->state != REGION_FIXED && r->format == w->format && r->length == w->extent[0] && r->start <= range.start && range.end <= r->end &&
-           (range.start - r->start) % band_bytes(r) == 0;
+    return r->state != REGION_FIXED && r->format == w->format && r->length == w->extent[0] && r->start <= range.start &&
+           range.end <= r->end && (range.start - r->start) % band_bytes(r) == 0;
 }
 
 bool tiles_request(View *weights) {
@@ -129,7 +134,8 @@ bool tiles_request(View *weights) {
     const Range range = view_range(weights);
     const Span span = regions_in(range);
     const bool known = span.first < span.end;
-    weights->tiled = suits_tiles(weights) && (!known || holds_whole_bands_of(&buffer->regions.items[span.first], weights, range));
+    weights->tiled =
+        suits_tiles(weights) && (!known || holds_whole_bands_of(&buffer->regions.items[span.first], weights, range));
     if (!weights->tiled) return tiles_keep_plain(weights);
     if (known) return true;
 

@@ -17,11 +17,13 @@ static const char *refusal(const Node *node) {
     for (int i = KEYS; i <= VALUES; i++) {
         if (!is_float_format(s[i].format) && !is_block_format(s[i].format)) return "its cache holds no floats";
         if (s[i].extent[0] > LARGEST_HEAD) return "its heads are larger than 1024";
-        if (s[QUERIES].extent[2] % larger(s[i].extent[2], 1) || s[i].extent[3] != s[QUERIES].extent[3]) return "its caches have an unexpected shape";
+        if (s[QUERIES].extent[2] % larger(s[i].extent[2], 1) || s[i].extent[3] != s[QUERIES].extent[3])
+            return "its caches have an unexpected shape";
     }
     for (int i = QUERIES; i <= SINKS; i++)
         if (s[i].format && !has_dense_rows(&s[i])) return "its rows are not dense";
-    if ((s[MASK].format && s[MASK].format != FORMAT_F16) || (s[SINKS].format && s[SINKS].format != FORMAT_F32)) return "its mask or sinks have an unexpected type";
+    if ((s[MASK].format && s[MASK].format != FORMAT_F16) || (s[SINKS].format && s[SINKS].format != FORMAT_F32))
+        return "its mask or sinks have an unexpected type";
     return NULL;
 }
 
@@ -39,35 +41,52 @@ static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
         const View *rows = &node->sources[0];
         const u64 size = cached->extent[0], heads = cached->extent[2], bytes = format_bytes(node->result.format, 1);
         work.rows = &node->sources[1];
-        work.result = (View){node->result.buffer, node->result.offset, {size, heads, 2, 1}, {bytes, size * bytes, node->result.stride[1]},
-                             node->result.format, false, NO_NODE};
+        work.result = (View){node->result.buffer,
+                             node->result.offset,
+                             {size, heads, 2, 1},
+                             {bytes, size * bytes, node->result.stride[1]},
+                             node->result.format,
+                             false,
+                             NO_NODE};
         if (i == 0)
-            work.source = (View){rows->buffer, rows->offset, {size, heads, rows->extent[1], 1}, {rows->stride[0], size * rows->stride[0], rows->stride[1]},
-                                 rows->format, false, NO_NODE};
+            work.source = (View){rows->buffer,
+                                 rows->offset,
+                                 {size, heads, rows->extent[1], 1},
+                                 {rows->stride[0], size * rows->stride[0], rows->stride[1]},
+                                 rows->format,
+                                 false,
+                                 NO_NODE};
     }
     return work;
 }
 
-static bool eights_aligned(const View *v) { return is_block_format(v->format) || (v->extent[0] % 8 == 0 && rows_aligned(v, 16)); }
+static bool eights_aligned(const View *v) {
+    return is_block_format(v->format) || (v->extent[0] % 8 == 0 && rows_aligned(v, 16));
+}
 
 static bool suits_tiles(const Builder *b, const Node *node, const View *queries) {
     const View *s = node->sources;
     for (int i = KEYS; i <= VALUES; i++)
-        if ((s[i].format != FORMAT_F16 && !is_block_format(s[i].format)) || !eights_aligned(&s[i]) || s[i].extent[0] > LARGEST_TILE_HEAD) return false;
-    return b->adapter->matrix && s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) && rows_aligned(&node->result, 16);
+        if ((s[i].format != FORMAT_F16 && !is_block_format(s[i].format)) || !eights_aligned(&s[i]) ||
+            s[i].extent[0] > LARGEST_TILE_HEAD)
+            return false;
+    return b->adapter->matrix && s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) &&
+           rows_aligned(&node->result, 16);
 }
 
 // True if the view is whole rows of the cache that the job writes, in halves.
 static bool views_cache_rows(const View *view, const HeadWork *work) {
     const View *cache = &work->result;
-    return view->format == FORMAT_F16 && cache->format == FORMAT_F16 && view->offset >= cache->offset && view->stride[1] == cache->stride[2] &&
-           (view->extent[2] == 1 || view->stride[2] == cache->stride[1]) && (view->offset - cache->offset) % cache->stride[2] == 0;
+    return view->format == FORMAT_F16 && cache->format == FORMAT_F16 && view->offset >= cache->offset &&
+           view->stride[1] == cache->stride[2] && (view->extent[2] == 1 || view->stride[2] == cache->stride[1]) &&
+           (view->offset - cache->offset) % cache->stride[2] == 0;
 }
 
 static bool suits_fresh(const Builder *b, const Node *node, const HeadWork *work) {
     const View *s = node->sources;
-    return s[QUERIES].extent[1] * s[QUERIES].extent[3] == 1 && s[QUERIES].extent[2] <= LARGEST_FRESH_GROUP * s[KEYS].extent[2] &&
-           suits_tiles(b, node, &s[QUERIES]) && views_cache_rows(&s[KEYS], &work[KEYS]) && views_cache_rows(&s[VALUES], &work[VALUES]) &&
+    return s[QUERIES].extent[1] * s[QUERIES].extent[3] == 1 &&
+           s[QUERIES].extent[2] <= LARGEST_FRESH_GROUP * s[KEYS].extent[2] && suits_tiles(b, node, &s[QUERIES]) &&
+           views_cache_rows(&s[KEYS], &work[KEYS]) && views_cache_rows(&s[VALUES], &work[VALUES]) &&
            (b->adapter->group_shared_bytes >= KIB(64) || s[VALUES].extent[0] <= 128);
 }
 
@@ -104,7 +123,9 @@ static bool emit_plain(Builder *b, const Node *node, const View *queries) {
     const u64 threads = b->adapter->is_cpu ? 32 : 128;
     const AttentionArgs args = start_attention(b, "attention", node, queries);
     constant(b, "ALIGNED", eights_aligned(&node->sources[KEYS]));
-    const Grid grid = {.groups = view_rows(queries), .threads = threads, .shared_bytes = (threads / 32 + threads + queries->extent[0]) * sizeof(float)};
+    const Grid grid = {.groups = view_rows(queries),
+                       .threads = threads,
+                       .shared_bytes = (threads / 32 + threads + queries->extent[0]) * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -117,14 +138,16 @@ static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 
     for (int i = KEYS; i <= VALUES; i++) reads_early(b, work[i].rows);
     for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
     const u64 key_size = round_up(s[KEYS].extent[0], 32);
-    return group * (key_size + 4) * sizeof(float) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2;
+    return group * (key_size + 4) * sizeof(float) + key_size * (2 + sizeof(float)) +
+           round_up(s[VALUES].extent[0], 64) * 2;
 }
 
 // `fresh` is NULL unless the launch prepares one token's heads itself.
 static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh) {
     const View *s = node->sources, *mask = &s[MASK];
     const Adapter *adapter = b->adapter;
-    const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group, sets = s[KEYS].extent[2] * queries->extent[3];
+    const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group,
+              sets = s[KEYS].extent[2] * queries->extent[3];
     const u64 octets = rows > 8 && !fresh && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 ? 2 : 1;
     const u64 partial_bytes = 8 * octets * (s[VALUES].extent[0] + PARTIAL_TAIL) * sizeof(float);
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
@@ -134,7 +157,9 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, &args.fresh);
     args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
     const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
-    args.splits = shared_rows && args.key_count > knob("UNSPLIT", UNSPLIT_KEYS) ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps)) : 1;
+    args.splits = shared_rows && args.key_count > knob("UNSPLIT", UNSPLIT_KEYS)
+                      ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps))
+                      : 1;
     args.groups = (u32)(tiles * args.splits);
     if (args.splits > 1) {
         const View partials = temporary(b, args.groups * partial_bytes);
@@ -146,7 +171,8 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     constant(b, "SHARED_ROWS", shared_rows);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "SKIPS", mask->format && mask->extent[2] == 1 && args.key_count % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
+    constant(b, "SKIPS",
+             mask->format && mask->extent[2] == 1 && args.key_count % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);

@@ -1,9 +1,11 @@
 #include "ops/builder.h"
 
-#define LONGEST_OVERLAP 256 // launches; bounds the search in reads_early
+#define LONGEST_OVERLAP 256  // launches; bounds the search in reads_early
 #define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
 
-Address address_of(Builder *b, const View *view) { return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0; }
+Address address_of(Builder *b, const View *view) {
+    return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0;
+}
 
 Operand operand_of(Builder *b, const View *view) {
     Operand operand = {.at = address_of(b, view)};
@@ -34,7 +36,9 @@ void reads_early(Builder *b, const View *view) {
 
 bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes) {
     const size_t index = b->launches.count;
-    if (!RESERVE(b->launches, index + 1) || !draft_finish(&b->draft, &b->heap->jit, grid, args, args_bytes, &b->launches.items[index])) return false;
+    if (!RESERVE(b->launches, index + 1) ||
+        !draft_finish(&b->draft, &b->heap->jit, grid, args, args_bytes, &b->launches.items[index]))
+        return false;
     if (index - b->last_serial >= LONGEST_OVERLAP) b->last_serial = index;
     b->launches.items[index].serial = index == b->last_serial;
     b->launches.count++;

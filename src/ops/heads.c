@@ -5,7 +5,18 @@
 
 #include "ops/ops.h"
 
-enum { DIMENSIONS = 1, MODE, ROUNDING, ORIGINAL_CONTEXT, BASE, FREQUENCY_SCALE, EXTRAPOLATION, MAGNITUDE, FAST_LAPS, SLOW_LAPS };
+enum {
+    DIMENSIONS = 1,
+    MODE,
+    ROUNDING,
+    ORIGINAL_CONTEXT,
+    BASE,
+    FREQUENCY_SCALE,
+    EXTRAPOLATION,
+    MAGNITUDE,
+    FAST_LAPS,
+    SLOW_LAPS
+};
 enum { MODE_ADJACENT = 0, MODE_HALVES = 2 };
 
 bool same_rotation(const Node *a, const Node *b) {
@@ -15,7 +26,8 @@ bool same_rotation(const Node *a, const Node *b) {
 
 // The pair that turns so many times over the context that the model was trained on.
 static float pair_turning(const Node *rope, float laps) {
-    return (float)rope->parameters[DIMENSIONS] * logf((float)rope->parameters[ORIGINAL_CONTEXT] / (laps * 2 * (float)M_PI)) /
+    return (float)rope->parameters[DIMENSIONS] *
+           logf((float)rope->parameters[ORIGINAL_CONTEXT] / (laps * 2 * (float)M_PI)) /
            (2 * logf(float_parameter(rope, BASE)));
 }
 
@@ -30,7 +42,9 @@ static Rotation rotation_of(Builder *b, const Node *rope) {
                   .pairs = (u32)rope->parameters[DIMENSIONS] / 2};
     if (r.extrapolation == 0) return r;
     r.ramp_start = fmaxf(0, floorf(pair_turning(rope, float_parameter(rope, FAST_LAPS))));
-    r.ramp_slope = 1 / fmaxf(0.001f, fminf(dimensions - 1, ceilf(pair_turning(rope, float_parameter(rope, SLOW_LAPS)))) - r.ramp_start);
+    r.ramp_slope =
+        1 / fmaxf(0.001f,
+                  fminf(dimensions - 1, ceilf(pair_turning(rope, float_parameter(rope, SLOW_LAPS)))) - r.ramp_start);
     r.magnitude *= 1 - 0.1f * logf(r.frequency_scale);
     return r;
 }
@@ -49,8 +63,8 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, HeadsArgs *args
                                   .size = (u32)w->source.extent[0],
                                   .heads = (u32)w->source.extent[1]};
         constant(b, NAMES[i],
-                 w->source.format | w->result.format << JOB_RESULT_SHIFT | (w->norm ? JOB_NORMS : 0) | (w->gain ? JOB_GAINS : 0) |
-                     (w->rope ? JOB_ROTATES : 0) | (w->rows ? JOB_SCATTERS : 0));
+                 w->source.format | w->result.format << JOB_RESULT_SHIFT | (w->norm ? JOB_NORMS : 0) |
+                     (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) | (w->rows ? JOB_SCATTERS : 0));
         if (w->rope) rope = w->rope;
         size = larger(size, w->source.extent[0]);
     }
@@ -65,21 +79,27 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     const u64 threads = b->adapter->is_cpu ? 32 : 128, tokens = work->source.extent[2] * work->source.extent[3];
     const u64 rounds = divide_up(work->source.extent[1], threads / HEAD_LANES);
     start_launch(b, "heads");
-    HeadsArgs args = {.tokens = (u32)work->source.extent[2], .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
+    HeadsArgs args = {.tokens = (u32)work->source.extent[2],
+                      .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
     describe_heads(b, work, count, &args);
-    const Grid grid = {.groups = tokens * args.shares, .threads = threads, .shared_bytes = 2 * sizeof(float) * args.rotation.pairs};
+    const Grid grid = {
+        .groups = tokens * args.shares, .threads = threads, .shared_bytes = 2 * sizeof(float) * args.rotation.pairs};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
 static const char *refusal(const Node *node) {
     const View *source = &node->sources[0], *positions = &node->sources[1], *factors = &node->sources[2];
-    if (node->parameters[MODE] != MODE_ADJACENT && node->parameters[MODE] != MODE_HALVES) return "it has a mode that Kiln does not have";
+    if (node->parameters[MODE] != MODE_ADJACENT && node->parameters[MODE] != MODE_HALVES)
+        return "it has a mode that Kiln does not have";
     if (node->parameters[0] || node->parameters[ROUNDING]) return "it has a parameter that Kiln does not know";
-    if (!is_float_format(source->format) || !is_float_format(node->result.format) || !has_dense_rows(source) || !has_dense_rows(&node->result))
+    if (!is_float_format(source->format) || !is_float_format(node->result.format) || !has_dense_rows(source) ||
+        !has_dense_rows(&node->result))
         return "it takes dense rows of floats";
-    if (positions->format != FORMAT_I32 || !has_dense_rows(positions) || (factors->format && (factors->format != FORMAT_F32 || !has_dense_rows(factors))))
+    if (positions->format != FORMAT_I32 || !has_dense_rows(positions) ||
+        (factors->format && (factors->format != FORMAT_F32 || !has_dense_rows(factors))))
         return "its positions or frequency factors are not dense";
-    if (node->parameters[DIMENSIONS] % 2 || (u64)node->parameters[DIMENSIONS] > source->extent[0]) return "it rotates more than a head, or half a pair";
+    if (node->parameters[DIMENSIONS] % 2 || (u64)node->parameters[DIMENSIONS] > source->extent[0])
+        return "it rotates more than a head, or half a pair";
     return source->extent[0] > LARGEST_HEAD ? "its heads are larger than 1024" : NULL;
 }
 

@@ -15,7 +15,8 @@ static bool is_writable(Format format) {
 
 static const char *step_refusal(const Node *node) {
     const View *x = &node->sources[0], *y = &node->sources[1];
-    if (!is_float_format(node->result.format) || !is_float_format(x->format) || (y->format && !is_float_format(y->format)))
+    if (!is_float_format(node->result.format) || !is_float_format(x->format) ||
+        (y->format && !is_float_format(y->format)))
         return "elementwise ops take F32, F16 and BF16";
     if (node->op == OP_ADD_ID && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
     return same_extents(x, &node->result) ? NULL : "its result has an unexpected shape";
@@ -28,7 +29,8 @@ static const char *refusal(const Node *node) {
     if (from == FORMAT_I32 || to == FORMAT_I32)
         return (from == to || from == FORMAT_F32 || to == FORMAT_F32) ? NULL : "I32 converts only to and from F32";
     if (is_block_format(from) && from == to) {
-        const bool bytes_suffice = is_copy(node->op) && is_contiguous(&node->sources[0]) && is_contiguous(&node->result);
+        const bool bytes_suffice =
+            is_copy(node->op) && is_contiguous(&node->sources[0]) && is_contiguous(&node->result);
         return bytes_suffice && format_shape(from)->bytes % 2 == 0 ? NULL : "quantized rows are copied only whole";
     }
     return is_readable(from) && is_writable(to) ? NULL : "Kiln cannot convert between these types";
@@ -37,7 +39,8 @@ static const char *refusal(const Node *node) {
 // A copy within one format moves bits, which need not be numbers.
 static void copy_as_bits(View *source, View *result) {
     if (is_block_format(source->format)) {
-        const u64 extent[4] = {format_bytes(source->format, source->extent[0]) / 2, source->extent[1], source->extent[2], source->extent[3]};
+        const u64 extent[4] = {format_bytes(source->format, source->extent[0]) / 2, source->extent[1],
+                               source->extent[2], source->extent[3]};
         source->format = result->format = FORMAT_I16;
         *source = reshaped(source, extent), *result = reshaped(result, extent);
     } else {
@@ -46,11 +49,15 @@ static void copy_as_bits(View *source, View *result) {
 }
 
 static u32 index_use(const Node *node) {
-    return node->op == OP_GET_ROWS ? INDEX_SOURCE_ROW : node->op == OP_SET_ROWS ? INDEX_RESULT_ROW : node->op == OP_ADD_ID ? INDEX_STEP_ROW : INDEX_NOTHING;
+    return node->op == OP_GET_ROWS   ? INDEX_SOURCE_ROW
+           : node->op == OP_SET_ROWS ? INDEX_RESULT_ROW
+           : node->op == OP_ADD_ID   ? INDEX_STEP_ROW
+                                     : INDEX_NOTHING;
 }
 
 static bool runs_aligned(const View *view) {
-    return is_block_format(view->format) || (is_float_format(view->format) && rows_aligned(view, format_bytes(view->format, 4)));
+    return is_block_format(view->format) ||
+           (is_float_format(view->format) && rows_aligned(view, format_bytes(view->format, 4)));
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
@@ -59,14 +66,17 @@ static bool emit(Builder *b, const Fusion *fusion) {
     const View *indices = &node->sources[node->op == OP_ADD_ID ? 2 : 1];
     View source = node->sources[0], result = chain_result(b, chain);
     if (!is_step(node->op) && chain->count == 1 && source.format == result.format) copy_as_bits(&source, &result);
-    if (is_copy(node->op) && !same_extents(&source, &result) && !is_block_format(source.format) && is_contiguous(&source))
+    if (is_copy(node->op) && !same_extents(&source, &result) && !is_block_format(source.format) &&
+        is_contiguous(&source))
         source = reshaped(&source, result.extent);
 
     const View *shape = node->op == OP_SET_ROWS ? &source : &result;
     const bool reshapes = is_copy(node->op) && !same_extents(&source, &result), repeats = node->op == OP_REPEAT;
     const u64 run = is_block_format(result.format) ? QUANTIZED_RUN : 4;
     start_launch(b, "map");
-    MapArgs args = {.source = operand_of(b, &source), .result = operand_of(b, &result), .runs = divide_up(shape->extent[0], run) * view_rows(shape)};
+    MapArgs args = {.source = operand_of(b, &source),
+                    .result = operand_of(b, &result),
+                    .runs = divide_up(shape->extent[0], run) * view_rows(shape)};
     copy_extents(args.extent, shape);
     copy_extents(args.source_extent, &source);
     if (index_use(node)) {
@@ -84,7 +94,8 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "RESHAPED", reshapes);
     constant(b, "REPEATED", repeats);
     constant(b, "RUN", run);
-    constant(b, "ALIGNED", !reshapes && !repeats && shape->extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
+    constant(b, "ALIGNED",
+             !reshapes && !repeats && shape->extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
     constant(b, "WIDE", view_elements(shape) > INT32_MAX);
     return submit_launch(b, (Grid){.groups = divide_up(args.runs, THREADS), .threads = THREADS}, &args, sizeof args);
 }

@@ -15,7 +15,8 @@ const Family *family_of(Op op) { return OPS[op].family; }
 static const char *view_refusal(const View *view) {
     for (int d = 0; d < 4; d++)
         if (view->extent[d] > INT32_MAX) return "a dimension has 2^31 elements or more";
-    return is_block_format(view->format) && !has_dense_rows(view) ? "the blocks of a quantized row are not adjacent" : NULL;
+    return is_block_format(view->format) && !has_dense_rows(view) ? "the blocks of a quantized row are not adjacent"
+                                                                  : NULL;
 }
 
 // Newer hosts give new meanings to sources and words that used to be empty.

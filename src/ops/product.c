@@ -11,13 +11,17 @@ _Static_assert(sizeof(ProductArgs) <= MAX_ARGS_BYTES, "OpenCL must be able to pa
 
 static const char *refusal(const Node *node) {
     const View *weights = &node->sources[0], *input = &node->sources[1], *ids = &node->sources[2];
-    if (!is_float_format(weights->format) && !is_block_format(weights->format)) return "its weights are not floats or blocks";
+    if (!is_float_format(weights->format) && !is_block_format(weights->format))
+        return "its weights are not floats or blocks";
     if (!is_float_format(input->format) || node->result.format != FORMAT_F32) return "its input is not floats";
-    if (!has_dense_rows(weights) || !has_dense_rows(input) || !has_dense_rows(&node->result)) return "its rows are not dense";
+    if (!has_dense_rows(weights) || !has_dense_rows(input) || !has_dense_rows(&node->result))
+        return "its rows are not dense";
     if (view_rows(&node->result) >= 1 << 24) return "it has 2^24 columns or more";
     if (node->op == OP_MUL_MAT) return NULL;
-    if (ids->format != FORMAT_I32 || (input->extent[1] != 1 && input->extent[1] != ids->extent[0])) return "its ids have an unexpected type or shape";
-    const bool countable = larger(weights->extent[2], ids->extent[0]) <= MOST_EXPERTS && ids->extent[1] < 1 << (31 - PAIR_TOKEN_SHIFT);
+    if (ids->format != FORMAT_I32 || (input->extent[1] != 1 && input->extent[1] != ids->extent[0]))
+        return "its ids have an unexpected type or shape";
+    const bool countable =
+        larger(weights->extent[2], ids->extent[0]) <= MOST_EXPERTS && ids->extent[1] < 1 << (31 - PAIR_TOKEN_SHIFT);
     return countable ? NULL : "it has more than 4095 experts or 2^19 tokens";
 }
 
@@ -25,15 +29,18 @@ static bool weights_aligned(const View *weights) { return weights->extent[0] % 8
 
 bool products_combine(const Node *a, const Node *b) {
     const View *x = &a->sources[0], *y = &b->sources[0];
-    const bool alike = is_block_format(x->format) ? is_block_format(y->format) : x->format == y->format && weights_aligned(x) == weights_aligned(y);
-    return a->op == b->op && alike && x->tiled == y->tiled && x->extent[2] == y->extent[2] && x->extent[3] == y->extent[3] &&
-           same_view(&a->sources[2], &b->sources[2]);
+    const bool alike = is_block_format(x->format) ? is_block_format(y->format)
+                                                  : x->format == y->format && weights_aligned(x) == weights_aligned(y);
+    return a->op == b->op && alike && x->tiled == y->tiled && x->extent[2] == y->extent[2] &&
+           x->extent[3] == y->extent[3] && same_view(&a->sources[2], &b->sources[2]);
 }
 
 // From (element, slot, token) to (element, column, slot, token).
 static void spread_slots(u64 *stride) { stride[3] = stride[2], stride[2] = stride[1], stride[1] = 0; }
 
-static u64 matrix_bands(const Node *node, u64 multiple) { return round_up(divide_up(node->result.extent[0], BAND_ROWS), multiple); }
+static u64 matrix_bands(const Node *node, u64 multiple) {
+    return round_up(divide_up(node->result.extent[0], BAND_ROWS), multiple);
+}
 
 u64 product_bands(const Product *p, u64 multiple) {
     u64 bands = 0;
@@ -44,14 +51,16 @@ u64 product_bands(const Product *p, u64 multiple) {
 static void describe_steps(Builder *b, const Product *p, Step *into) {
     const Fusion *fusion = p->fusion;
     StepList steps = {.steps = into};
-    for (u32 m = 0; m < fusion->count; m++) add_chain_steps(b, &steps, &fusion->after[m], m, fusion->gated ? chain_end(&fusion->after[1]) : NO_NODE);
+    for (u32 m = 0; m < fusion->count; m++)
+        add_chain_steps(b, &steps, &fusion->after[m], m, fusion->gated ? chain_end(&fusion->after[1]) : NO_NODE);
     for (u32 i = 0; p->routes && i < steps.count; i++)
         if (!(steps.codes[i] & STEP_PICKS)) spread_slots(into[i].operand.stride);
     define_steps(b, &steps);
 }
 
 void start_product(Builder *b, const char *kernel, const Product *p, u64 band_multiple, ProductArgs *args) {
-    static const char *const FORMATS[] = {"FORMAT_0", "FORMAT_1", "FORMAT_2"}, *const RESULTS[] = {"RESULT_0", "RESULT_1", "RESULT_2"};
+    static const char *const FORMATS[] = {"FORMAT_0", "FORMAT_1", "FORMAT_2"}, *const RESULTS[] = {
+                                                                                   "RESULT_0", "RESULT_1", "RESULT_2"};
     const Fusion *fusion = p->fusion;
     const View *weights = &p->nodes[0]->sources[0];
     const u64 *batches = p->nodes[0]->result.extent + (p->routes ? 1 : 2);
@@ -69,14 +78,16 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
         constant(b, FORMATS[m], m < fusion->count ? p->nodes[m]->sources[0].format : FORMAT_NONE);
         constant(b, RESULTS[m], result.format);
         if (m >= fusion->count) continue;
-        args->matrices[m] = (Matrix){operand_of(b, &p->nodes[m]->sources[0]), operand_of(b, &result), (u32)p->nodes[m]->result.extent[0], first_band};
+        args->matrices[m] = (Matrix){operand_of(b, &p->nodes[m]->sources[0]), operand_of(b, &result),
+                                     (u32)p->nodes[m]->result.extent[0], first_band};
         if (p->routes) spread_slots(args->matrices[m].result.stride);
         if (stored) paired &= result.extent[0] % 2 == 0 && rows_aligned(&result, format_bytes(result.format, 2));
         first_band += matrix_bands(p->nodes[m], band_multiple);
     }
     if (p->routes) {
         const Operand ids = operand_of(b, p->routes);
-        args->routes = (Routes){.ids = {ids.at, {0, 0, ids.stride[0], ids.stride[1]}}, .experts = (u32)weights->extent[2]};
+        args->routes =
+            (Routes){.ids = {ids.at, {0, 0, ids.stride[0], ids.stride[1]}}, .experts = (u32)weights->extent[2]};
     }
     describe_steps(b, p, args->steps);
     constant(b, "MATRICES", fusion->count);
@@ -93,7 +104,9 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
 Input describe_input(Builder *b, const Product *p, u32 packing) {
     constant(b, "PACKING", packing);
     constant(b, "INPUT_FORMAT", p->input.format);
-    constant(b, "INPUT_ALIGNED", weights_aligned(&p->input) && (!p->gain || rows_aligned(p->gain, 16)) && (!p->bias || rows_aligned(p->bias, 16)));
+    constant(b, "INPUT_ALIGNED",
+             weights_aligned(&p->input) && (!p->gain || rows_aligned(p->gain, 16)) &&
+                 (!p->bias || rows_aligned(p->bias, 16)));
     constant(b, "NORM", !p->norm ? NO_NORM : p->norm->op == OP_RMS_NORM ? RMS_NORM : LAYER_NORM);
     constant(b, "GAIN", p->gain != NULL);
     constant(b, "BIAS", p->bias != NULL);
@@ -104,7 +117,8 @@ Input describe_input(Builder *b, const Product *p, u32 packing) {
 }
 
 Packed describe_packed(Builder *b, const PackedInput *packed) {
-    return (Packed){address_of(b, &packed->values), address_of(b, &packed->factors), (u32)packed->batch_columns, (u32)packed->columns};
+    return (Packed){address_of(b, &packed->values), address_of(b, &packed->factors), (u32)packed->batch_columns,
+                    (u32)packed->columns};
 }
 
 bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
@@ -116,11 +130,13 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     packed->factors = temporary(b, packed->columns * sizeof(float));
     start_launch(b, "pack");
     constant(b, "SORTED", packed->column_of_pair.format != FORMAT_NONE);
-    const PackArgs args = {describe_input(b, p, packing),
-                           describe_packed(b, packed),
-                           address_of(b, &packed->column_of_pair),
-                           {(u32)p->length, (u32)p->columns, (u32)extent[p->routes ? 1 : 2], (u32)extent[p->routes ? 2 : 3]}};
-    const Grid grid = {.groups = p->columns * p->batches, .threads = threads, .shared_bytes = 3 * threads / 32 * sizeof(float)};
+    const PackArgs args = {
+        describe_input(b, p, packing),
+        describe_packed(b, packed),
+        address_of(b, &packed->column_of_pair),
+        {(u32)p->length, (u32)p->columns, (u32)extent[p->routes ? 1 : 2], (u32)extent[p->routes ? 2 : 3]}};
+    const Grid grid = {
+        .groups = p->columns * p->batches, .threads = threads, .shared_bytes = 3 * threads / 32 * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -137,7 +153,8 @@ static void absorb_prologue(const Builder *b, const Chain *chain, Product *p) {
 // F32 and BF16 weights do not fit halves, so they never take the tile multiply.
 static bool suits_tiles(const Builder *b, const Product *p) {
     const View *weights = &p->nodes[0]->sources[0];
-    const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > knob("MV_COLS", MOST_MATVEC_COLUMNS);
+    const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1
+                                : p->columns > knob("MV_COLS", MOST_MATVEC_COLUMNS);
     return b->adapter->matrix && wide && (!p->dense || weights->format == FORMAT_F16);
 }
 
@@ -154,7 +171,8 @@ static bool emit(Builder *b, const Fusion *fusion) {
                  .columns = routed ? 1 : first->result.extent[1],
                  .dense = !is_block_format(weights->format),
                  .tiled = weights->tiled,
-                 .early = !routed}; // what a graph writes is never tiled, and other weights are only fetched into L2 early
+                 .early =
+                     !routed}; // what a graph writes is never tiled, and other weights are only fetched into L2 early
     p.batches = view_rows(&first->result) / p.columns;
     for (u32 m = 0; m < fusion->count; m++) {
         p.nodes[m] = &b->nodes[fusion->after[m].nodes[0]];

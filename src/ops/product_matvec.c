@@ -17,7 +17,8 @@ static u64 launch_sets(const Product *p, const Shape *s) { return divide_up(p->c
 
 static u64 shared_bytes(const Product *p, const Shape *s) {
     const u64 slots = divide_up(product_bands(p, 1), s->shares) * sides(p) + s->warps;
-    return MATVEC_HEADER + (p->tiled ? s->warps * s->depth * p->slot_bytes : 0) + (s->staged ? record_bytes(p) : 0) + slots * s->columns * MATVEC_PARTIAL;
+    return MATVEC_HEADER + (p->tiled ? s->warps * s->depth * p->slot_bytes : 0) + (s->staged ? record_bytes(p) : 0) +
+           slots * s->columns * MATVEC_PARTIAL;
 }
 
 // One work-group on each unit, with as many tiles waiting in its rings as half the unit's shared memory holds.
@@ -31,7 +32,10 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
         s->registers = s->warps == 16 ? 64 : s->warps == 12 ? 80 : 128;
         for (s->depth = wanted; s->depth >= smaller(wanted, knob("MIN_DEPTH", 2)); s->depth--) {
             if (shared_bytes(p, s) > limit) continue;
-            if (!p->tiled) s->depth = p->dense && rows_aligned(&p->nodes[0]->sources[0], 16) && p->length % 8 == 0 ? knob("DENSE_DEPTH", 2) : 0;
+            if (!p->tiled)
+                s->depth = p->dense && rows_aligned(&p->nodes[0]->sources[0], 16) && p->length % 8 == 0
+                               ? knob("DENSE_DEPTH", 2)
+                               : 0;
             return true;
         }
     }
@@ -74,6 +78,7 @@ bool emit_matvec(Builder *b, const Product *p) {
     constant(b, "PACE", knob("PACE", 1));
     constant(b, "SLOT_BYTES", p->tiled && s.depth ? p->slot_bytes : 0);
     const Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps,
-                       s.resident ? resident_shared_bytes(b->adapter, shared_bytes(p, &s)) : shared_bytes(p, &s), s.registers};
+                       s.resident ? resident_shared_bytes(b->adapter, shared_bytes(p, &s)) : shared_bytes(p, &s),
+                       s.registers};
     return submit_launch(b, grid, &args, sizeof args);
 }

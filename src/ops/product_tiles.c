@@ -16,7 +16,9 @@ static u64 own_bands(const Product *p, const Tiling *t) { return p->fusion->gate
 // The four warps of a wgmma run the same code, so they must have the same matrix.
 static u64 band_multiple(const Product *p, const Tiling *t) { return 4 * own_bands(p, t); }
 
-static u64 row_tiles(const Product *p, const Tiling *t) { return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t)); }
+static u64 row_tiles(const Product *p, const Tiling *t) {
+    return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t));
+}
 static u64 experts(const Product *p) { return p->nodes[0]->sources[0].extent[2]; }
 static u64 stage_bytes(const Product *p, const Tiling *t) { return t->multipliers * t->bands * p->slot_bytes; }
 
@@ -29,13 +31,17 @@ static u64 typical_columns(const Product *p) {
 // Clock cycles, roughly. The rates are an H100's: a unit's share of the memory and of L2, in bytes for each cycle; the
 // cycles that it takes to turn a tile into fragments; those of a multiply, for each column; and fixed costs.
 static double wgmma_cost(const Adapter *adapter, const Product *p, const Tiling *t) {
-    const u64 across = divide_up(typical_columns(p), t->width), sets = p->routes ? smaller(experts(p), p->batches) : p->batches;
+    const u64 across = divide_up(typical_columns(p), t->width),
+              sets = p->routes ? smaller(experts(p), p->batches) : p->batches;
     const u64 items = row_tiles(p, t) * across * sets * t->splits, tiles = t->multipliers * t->bands;
     const u64 busy = smaller(items, adapter->units), memory = stage_bytes(p, t) * busy / adapter->units / across / 14;
     const u64 cache = (stage_bytes(p, t) + 4 * t->width * IMAGE_ROW) / knob("L2", 36);
-    const u64 multiplying = tiles * 2 * t->width, converting = tiles * (p->dense ? 30 : knob("DEQ", 120)) * (t->multipliers < 12 ? 5 : 4) / 4;
-    const u64 compute = larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
-    const u64 item = divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute) + 1500 + tiles * t->width * 3;
+    const u64 multiplying = tiles * 2 * t->width,
+              converting = tiles * (p->dense ? 30 : knob("DEQ", 120)) * (t->multipliers < 12 ? 5 : 4) / 4;
+    const u64 compute =
+        larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
+    const u64 item =
+        divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute) + 1500 + tiles * t->width * 3;
     const u64 summing = t->splits > 1 ? knob("SUM", 3000) + items * tiles * t->width * 64 / 20 / adapter->units : 0;
     return (double)(divide_up(items, adapter->units) * item + summing);
 }
@@ -45,7 +51,9 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
     if (knob("GMULT", 0) && t->multipliers != knob("GMULT", 0) && p->fusion->gated) return false;
     if (knob("BANDS", 0) && t->bands != knob("BANDS", 0) && !p->fusion->gated) return false;
     if (knob("WIDTH", 0) && t->width != knob("WIDTH", 0) && !p->fusion->gated) return false;
-    const u64 sums = t->bands * t->width / 2, most_sums = t->multipliers <= 8 ? 128 : t->multipliers == 12 ? 64 / t->bands : 32 / t->bands / t->bands;
+    const u64 sums = t->bands * t->width / 2, most_sums = t->multipliers <= 8    ? 128
+                                                          : t->multipliers == 12 ? 64 / t->bands
+                                                                                 : 32 / t->bands / t->bands;
     const u64 shared = (p->tiled ? 2 * stage_bytes(p, t) : 0) + 4 * t->width * IMAGE_ROW + SIGNAL_BYTES;
     return sums <= most_sums && shared <= adapter->group_shared_bytes && (t->bands == 2 || !p->fusion->gated);
 }
@@ -58,7 +66,9 @@ static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
                 const u64 items = row_tiles(p, &t) * divide_up(typical_columns(p), t.width) * p->batches;
-                for (t.splits = 1; fits_wgmma(adapter, p, &t) && t.splits <= clamped(adapter->units / items, 1, most_splits); t.splits++) {
+                for (t.splits = 1;
+                     fits_wgmma(adapter, p, &t) && t.splits <= clamped(adapter->units / items, 1, most_splits);
+                     t.splits++) {
                     const double cost = wgmma_cost(adapter, p, &t);
                     if (cost < least) least = cost, best = t;
                 }
@@ -70,7 +80,8 @@ static Tiling choose_portable(const Adapter *adapter, const Product *p) {
     Tiling t = {4, 2, clamped(power_of_two_from(typical_columns(p)), 16, adapter->is_cpu ? 16 : 64), 1};
     if (t.width == 64) t.multipliers = 8;
     const u64 items = row_tiles(p, &t) * divide_up(typical_columns(p), t.width) * p->batches;
-    if (!p->routes) t.splits = clamped(2 * (u64)adapter->units / items, 1, smaller(divide_up(p->tiles, 2), MOST_SPLITS));
+    if (!p->routes)
+        t.splits = clamped(2 * (u64)adapter->units / items, 1, smaller(divide_up(p->tiles, 2), MOST_SPLITS));
     return t;
 }
 
@@ -97,13 +108,17 @@ static bool emit_route(Builder *b, const Product *p, u64 width, Workspace *w) {
     start_launch(b, "route");
     constant(b, "WIDTH", width);
     const Operand ids = operand_of(b, p->routes);
-    RouteArgs args = {{.ids = {ids.at, {0, 0, ids.stride[0], ids.stride[1]}}, .experts = (u32)experts(p)}, (u32)p->routes->extent[0], (u32)p->routes->extent[1]};
+    RouteArgs args = {{.ids = {ids.at, {0, 0, ids.stride[0], ids.stride[1]}}, .experts = (u32)experts(p)},
+                      (u32)p->routes->extent[0],
+                      (u32)p->routes->extent[1]};
     describe_routes(b, w, &args.routes);
-    const Grid grid = {.groups = 1, .threads = b->adapter->ptx ? 1024 : THREADS, .shared_bytes = 2 * (experts(p) + 1) * sizeof(u32)};
+    const Grid grid = {
+        .groups = 1, .threads = b->adapter->ptx ? 1024 : THREADS, .shared_bytes = 2 * (experts(p) + 1) * sizeof(u32)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
-static void start_tiles(Builder *b, const char *kernel, const Product *p, const Tiling *t, const Workspace *w, ProductArgs *args) {
+static void start_tiles(Builder *b, const char *kernel, const Product *p, const Tiling *t, const Workspace *w,
+                        ProductArgs *args) {
     start_product(b, kernel, p, band_multiple(p, t), args);
     args->packed = describe_packed(b, &w->packed);
     args->partial_sums = address_of(b, &w->partial_sums);
@@ -115,14 +130,17 @@ static void start_tiles(Builder *b, const char *kernel, const Product *p, const 
 
 // The rings take what shared memory there is: at least two stages of weights and four slabs of input.
 static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items) {
-    const u64 room = b->adapter->group_shared_bytes - SIGNAL_BYTES - knob("SPARE", 4096), slab = t->width * IMAGE_ROW, stage = stage_bytes(p, t);
+    const u64 room = b->adapter->group_shared_bytes - SIGNAL_BYTES - knob("SPARE", 4096), slab = t->width * IMAGE_ROW,
+              stage = stage_bytes(p, t);
     const u64 depth = p->tiled ? clamped((room - smaller(7 * slab, room)) / stage, 2, 8) : 0;
-    const u64 input_depth = clamped((room - smaller(depth * stage, room)) / slab, 4, p->tiled ? 16 : larger(KIB(96) / slab, 4));
+    const u64 input_depth =
+        clamped((room - smaller(depth * stage, room)) / slab, 4, p->tiled ? 16 : larger(KIB(96) / slab, 4));
     const bool claims = t->multipliers == 8 && t->bands * t->width >= 128;
     constant(b, "DEPTH", depth);
     constant(b, "INPUT_DEPTH", smaller(input_depth, 16));
     constant(b, "SLOT_BYTES", p->tiled ? p->slot_bytes : 0);
-    constant(b, "STEPS_AHEAD", knob("AHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
+    constant(b, "STEPS_AHEAD",
+             knob("AHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
     return (Grid){.groups = smaller(items, b->adapter->units),
                   .threads = 32 * (t->multipliers + (claims ? 4 : 2)),
@@ -133,10 +151,12 @@ bool emit_tile_product(Builder *b, const Product *p) {
     const bool wgmma = b->adapter->wgmma;
     const Tiling t = wgmma ? choose_wgmma(b->adapter, p) : choose_portable(b->adapter, p);
     const u64 rows = product_bands(p, band_multiple(p, &t)) * BAND_ROWS;
-    Workspace w = {.packed = {.batch_columns = round_up(p->columns, t.width), .columns = round_up(p->columns, t.width) * p->batches}};
+    Workspace w = {.packed = {.batch_columns = round_up(p->columns, t.width),
+                              .columns = round_up(p->columns, t.width) * p->batches}};
     if (p->routes && !emit_route(b, p, t.width, &w)) return false;
     if (!emit_pack(b, p, p->dense ? PACK_DENSE_HALVES : PACK_BLOCK_HALVES, &w.packed)) return false;
-    if (t.splits > 1) w.partial_sums = temporary(b, t.splits * (p->fusion->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
+    if (t.splits > 1)
+        w.partial_sums = temporary(b, t.splits * (p->fusion->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
 
     ProductArgs args;
     start_tiles(b, wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
@@ -144,10 +164,12 @@ bool emit_tile_product(Builder *b, const Product *p) {
     constant(b, "BANDS", t.bands);
     constant(b, "SPLIT", t.splits > 1);
     const u64 items = row_tiles(p, &t) * t.splits * (w.packed.columns / t.width);
-    const Grid grid = wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 0};
+    const Grid grid =
+        wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 0};
     if (!submit_launch(b, grid, &args, sizeof args)) return false;
     if (t.splits == 1) return true;
 
     start_tiles(b, "sum_splits", p, &t, &w, &args);
-    return submit_launch(b, (Grid){.groups = divide_up(rows, THREADS) * p->columns * p->batches, .threads = THREADS}, &args, sizeof args);
+    return submit_launch(b, (Grid){.groups = divide_up(rows, THREADS) * p->columns * p->batches, .threads = THREADS},
+                         &args, sizeof args);
 }

@@ -11,8 +11,10 @@ static const u8 KINDS[OP_COUNT] = {[OP_RMS_NORM] = ROWS_RMS_NORM, [OP_NORM] = RO
 
 static const char *refusal(const Node *node) {
     const View *mask = &node->sources[1], *sinks = &node->sources[2];
-    if (!is_float_format(node->sources[0].format) || !is_float_format(node->result.format)) return "it takes F32, F16 and BF16";
-    if (mask->format && (!is_float_format(mask->format) || !has_dense_rows(mask))) return "its mask is not dense floats";
+    if (!is_float_format(node->sources[0].format) || !is_float_format(node->result.format))
+        return "it takes F32, F16 and BF16";
+    if (mask->format && (!is_float_format(mask->format) || !has_dense_rows(mask)))
+        return "its mask is not dense floats";
     if (sinks->format && (sinks->format != FORMAT_F32 || !has_dense_rows(sinks))) return "its sinks are not dense F32";
     return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
 }
@@ -22,7 +24,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[chain->nodes[0]];
     const View *source = &node->sources[0], *mask = &node->sources[1], result = chain_result(b, chain);
     const u64 rows = view_rows(source), length = source->extent[0];
-    const u64 threads = b->adapter->is_cpu ? 32 : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024 : THREADS;
+    const u64 threads = b->adapter->is_cpu                                             ? 32
+                        : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024
+                                                                                       : THREADS;
     const u64 team = length <= LONGEST_WARP_ROW ? 32 : threads;
 
     start_launch(b, "rows");
@@ -43,7 +47,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "RESULT_FORMAT", result.format);
     constant(b, "MASK_FORMAT", mask->format);
     constant(b, "SINKS", node->sources[2].format != FORMAT_NONE);
-    const Grid grid = {.groups = divide_up(rows, threads / team), .threads = threads, .shared_bytes = 2 * threads / 32 * sizeof(float)};
+    const Grid grid = {.groups = divide_up(rows, threads / team),
+                       .threads = threads,
+                       .shared_bytes = 2 * threads / 32 * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

@@ -6,11 +6,13 @@
 static void add_rope(const Grouping *g, i32 rope, Chain *chain) {
     const View *source = &g->nodes[rope].sources[0];
     i32 norm = absorbable_producer(g, source, 1), gain = NO_NODE;
-    if (norm != NO_NODE && g->nodes[norm].op == OP_MUL && is_row_vector(&g->nodes[norm].sources[1], source) && same_extents(source, &g->nodes[norm].result)) {
+    if (norm != NO_NODE && g->nodes[norm].op == OP_MUL && is_row_vector(&g->nodes[norm].sources[1], source) &&
+        same_extents(source, &g->nodes[norm].result)) {
         gain = norm;
         norm = absorbable_producer(g, &g->nodes[gain].sources[0], 1);
     }
-    if (norm != NO_NODE && g->nodes[norm].op == OP_RMS_NORM && same_extents(source, &g->nodes[norm].result) && has_dense_rows(&g->nodes[norm].sources[0])) {
+    if (norm != NO_NODE && g->nodes[norm].op == OP_RMS_NORM && same_extents(source, &g->nodes[norm].result) &&
+        has_dense_rows(&g->nodes[norm].sources[0])) {
         chain_add(chain, norm);
         if (gain != NO_NODE) chain_add(chain, gain);
     }
@@ -28,26 +30,31 @@ static bool add_queries(const Grouping *g, const View *queries, Chain *chain) {
     by_head.extent[1] = queries->extent[2], by_head.extent[2] = queries->extent[1];
     by_head.stride[1] = queries->stride[2], by_head.stride[2] = queries->stride[1];
     const i32 rope = absorbable_producer(g, &by_head, 1);
-    if (rope == NO_NODE || !is_contiguous(&by_head) || !has_heads(&g->nodes[rope], by_head.extent[0], by_head.extent[1], by_head.extent[2] * by_head.extent[3]))
+    if (rope == NO_NODE || !is_contiguous(&by_head) ||
+        !has_heads(&g->nodes[rope], by_head.extent[0], by_head.extent[1], by_head.extent[2] * by_head.extent[3]))
         return false;
     add_rope(g, rope, chain);
     return true;
 }
 
 // A cache write has no edge to its reader, so it is found by its bytes.
-static bool add_cache_write(const Grouping *g, i32 attention, const View *cached, const Node *query_rope, Chain *chain) {
+static bool add_cache_write(const Grouping *g, i32 attention, const View *cached, const Node *query_rope,
+                            Chain *chain) {
     i32 n = attention - 1;
-    while (n >= 0 && attention - n <= REACH && !ranges_overlap(view_range(&g->nodes[n].result), view_range(cached))) n--;
+    while (n >= 0 && attention - n <= REACH && !ranges_overlap(view_range(&g->nodes[n].result), view_range(cached)))
+        n--;
     if (n < 0 || attention - n > REACH || !is_free(g, n) || g->nodes[n].op != OP_SET_ROWS) return false;
 
     const View *rows = &g->nodes[n].sources[0], *indices = &g->nodes[n].sources[1], *cache = &g->nodes[n].result;
     const u64 tokens = query_rope->result.extent[2];
     const View expected = {.extent = {cached->extent[0] * cached->extent[2], tokens, 1, 1}};
-    if (!same_extents(rows, &expected) || !is_float_format(rows->format) || !has_dense_rows(rows) || !is_float_format(cache->format) ||
-        !has_dense_rows(cache) || indices->format != FORMAT_I64 || !has_dense_rows(indices))
+    if (!same_extents(rows, &expected) || !is_float_format(rows->format) || !has_dense_rows(rows) ||
+        !is_float_format(cache->format) || !has_dense_rows(cache) || indices->format != FORMAT_I64 ||
+        !has_dense_rows(indices))
         return false;
     const i32 rope = absorbable_producer(g, rows, 1);
-    if (rope != NO_NODE && has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) && same_rotation(&g->nodes[rope], query_rope))
+    if (rope != NO_NODE && has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) &&
+        same_rotation(&g->nodes[rope], query_rope))
         add_rope(g, rope, chain);
     chain_add(chain, n);
     return true;
@@ -58,7 +65,8 @@ bool fuse_attention(Grouping *g, i32 n) {
     Fusion fusion = {.after = {{1, {n}}}, .count = 1};
     if (!add_queries(g, &sources[0], &fusion.before[0])) return true;
     const Node *rope = &g->nodes[chain_end(&fusion.before[0])];
-    const bool complete = add_cache_write(g, n, &sources[1], rope, &fusion.before[1]) && add_cache_write(g, n, &sources[2], rope, &fusion.before[2]) &&
+    const bool complete = add_cache_write(g, n, &sources[1], rope, &fusion.before[1]) &&
+                          add_cache_write(g, n, &sources[2], rope, &fusion.before[2]) &&
                           chain_end(&fusion.before[1]) != chain_end(&fusion.before[2]);
     return !complete || add_fusion(g, &fusion, n);
 }

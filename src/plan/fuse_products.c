@@ -6,7 +6,8 @@
 // The operand must exist before the product starts, and be addressable by strides or by the product's own ids.
 static bool suits_epilogue(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
     const Node *product = &g->nodes[chain->nodes[0]];
-    if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_view(&step->sources[2], &product->sources[2]))) return false;
+    if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_view(&step->sources[2], &product->sources[2])))
+        return false;
     if (step->op != OP_ADD_ID && operand_repeats(operand, &step->result)) return false;
     return operand->producer < chain->nodes[0];
 }
@@ -15,8 +16,11 @@ static void find_siblings(const Grouping *g, i32 first, Fusion *fusion) {
     const View *input = &g->nodes[first].sources[1];
     for (i32 n = first; n < g->count && n - first <= REACH && fusion->count < MAX_CHAINS; n++) {
         const Node *node = &g->nodes[n];
-        if (!is_product(node->op) || !is_free(g, n) || node->sources[1].producer != input->producer || !same_view(&node->sources[1], input)) continue;
-        if (n == first || (node->sources[0].producer == NO_NODE && products_combine(&g->nodes[first], node))) chain_add(&fusion->after[fusion->count++], n);
+        if (!is_product(node->op) || !is_free(g, n) || node->sources[1].producer != input->producer ||
+            !same_view(&node->sources[1], input))
+            continue;
+        if (n == first || (node->sources[0].producer == NO_NODE && products_combine(&g->nodes[first], node)))
+            chain_add(&fusion->after[fusion->count++], n);
     }
 }
 
@@ -37,10 +41,11 @@ static void separate_chains(const Grouping *g, Fusion *fusion, u32 *steps_left) 
 static void join_pair(const Grouping *g, Fusion *fusion, u32 *steps_left) {
     const Node *a = &g->nodes[fusion->after[0].nodes[0]], *b = &g->nodes[fusion->after[1].nodes[0]];
     const i32 join = sole_reader(g, chain_end(&fusion->after[0]));
-    if (join == NO_NODE || join != sole_reader(g, chain_end(&fusion->after[1])) || !is_step(g->nodes[join].op) || g->nodes[join].op == OP_ADD_ID ||
-        !*steps_left || a->sources[0].format != b->sources[0].format || !same_extents(&a->result, &b->result) ||
-        !same_extents(&a->result, &g->nodes[join].result) || !has_dense_rows(&g->nodes[join].result) ||
-        is_copy(g->nodes[chain_end(&fusion->after[0])].op) || is_copy(g->nodes[chain_end(&fusion->after[1])].op))
+    if (join == NO_NODE || join != sole_reader(g, chain_end(&fusion->after[1])) || !is_step(g->nodes[join].op) ||
+        g->nodes[join].op == OP_ADD_ID || !*steps_left || a->sources[0].format != b->sources[0].format ||
+        !same_extents(&a->result, &b->result) || !same_extents(&a->result, &g->nodes[join].result) ||
+        !has_dense_rows(&g->nodes[join].result) || is_copy(g->nodes[chain_end(&fusion->after[0])].op) ||
+        is_copy(g->nodes[chain_end(&fusion->after[1])].op))
         return;
     fusion->gated = true;
     chain_add(&fusion->after[0], join);
@@ -53,7 +58,8 @@ static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
     static const Op ENDINGS[] = {OP_ADD, OP_MUL};
     i32 found[3], count = 0, n = absorbable_producer(g, input, fusion->count);
     for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
-        if (n == NO_NODE || g->nodes[n].op != ENDINGS[i] || !is_row_vector(&g->nodes[n].sources[1], input) || g->nodes[n].result.extent[0] != input->extent[0])
+        if (n == NO_NODE || g->nodes[n].op != ENDINGS[i] || !is_row_vector(&g->nodes[n].sources[1], input) ||
+            g->nodes[n].result.extent[0] != input->extent[0])
             continue;
         found[count++] = n;
         n = absorbable_producer(g, &g->nodes[n].sources[0], 1);

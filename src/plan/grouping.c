@@ -5,14 +5,15 @@
 i32 absorbable_producer(const Grouping *g, const View *view, u32 uses) {
     if (!is_free(g, view->producer)) return NO_NODE;
     const Node *node = &g->nodes[view->producer];
-    const bool whole = same_view(view, &node->result) ||
-                       (is_contiguous(view) && is_contiguous(&node->result) && view_elements(view) == view_elements(&node->result));
+    const bool whole = same_view(view, &node->result) || (is_contiguous(view) && is_contiguous(&node->result) &&
+                                                          view_elements(view) == view_elements(&node->result));
     return whole && !node->kept && node->uses == uses && node->result.format == FORMAT_F32 ? view->producer : NO_NODE;
 }
 
 i32 sole_reader(const Grouping *g, i32 n) {
     const Node *node = &g->nodes[n];
-    if (node->kept || node->uses != 1 || node->result.format != FORMAT_F32 || !is_free(g, node->first_reader)) return NO_NODE;
+    if (node->kept || node->uses != 1 || node->result.format != FORMAT_F32 || !is_free(g, node->first_reader))
+        return NO_NODE;
     const View *sources = g->nodes[node->first_reader].sources;
     for (int i = 0; i < 2; i++)
         if (sources[i].producer == n && same_view(&sources[i], &node->result)) return node->first_reader;
@@ -20,12 +21,14 @@ i32 sole_reader(const Grouping *g, i32 n) {
 }
 
 bool is_row_vector(const View *operand, const View *result) {
-    return operand->format == FORMAT_F32 && operand->extent[0] == result->extent[0] && view_rows(operand) == 1 && has_dense_rows(operand);
+    return operand->format == FORMAT_F32 && operand->extent[0] == result->extent[0] && view_rows(operand) == 1 &&
+           has_dense_rows(operand);
 }
 
 static bool is_plain_cast(const Node *node) {
     const View *result = &node->result;
-    return is_copy(node->op) && is_float_format(result->format) && (same_extents(result, &node->sources[0]) ? has_dense_rows(result) : is_contiguous(result));
+    return is_copy(node->op) && is_float_format(result->format) &&
+           (same_extents(result, &node->sources[0]) ? has_dense_rows(result) : is_contiguous(result));
 }
 
 void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule accepts) {
@@ -81,7 +84,8 @@ static bool fuse_chain(Grouping *g, i32 n) {
 bool group_nodes(Grouping *g) {
     bool ok = true;
     g->fusions.count = 0;
-    for (i32 n = 0; n < g->count; n++) g->members[n] = (Member){.fusion = NO_FUSION, .position = n, .alone = g->members[n].alone};
+    for (i32 n = 0; n < g->count; n++)
+        g->members[n] = (Member){.fusion = NO_FUSION, .position = n, .alone = g->members[n].alone};
     for (i32 n = 0; ok && n < g->count; n++)
         if (g->nodes[n].op == OP_FLASH_ATTN_EXT && is_free(g, n)) ok = fuse_attention(g, n);
     for (i32 n = 0; ok && n < g->count; n++)

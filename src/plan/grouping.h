@@ -28,7 +28,9 @@ bool group_nodes(Grouping *g);
 
 // For the rules.
 
-static inline bool is_free(const Grouping *g, i32 n) { return n != NO_NODE && g->members[n].fusion == NO_FUSION && !g->members[n].alone; }
+static inline bool is_free(const Grouping *g, i32 n) {
+    return n != NO_NODE && g->members[n].fusion == NO_FUSION && !g->members[n].alone;
+}
 
 // The node that made exactly this view, if that is free and need not be written for anyone but `uses` readers.
 i32 absorbable_producer(const Grouping *g, const View *view, u32 uses);

@@ -18,9 +18,11 @@ static bool is_ordered_in_kernel(const Grouping *g, i32 reader, const View *read
     const Member *r = &g->members[reader], *w = &g->members[writer];
     if (r->fusion != w->fusion) return false;
     const Node *node = &g->nodes[reader];
-    if (node->op == OP_FLASH_ATTN_EXT) return g->nodes[writer].op == OP_SET_ROWS && (read == &node->sources[1] || read == &node->sources[2]);
+    if (node->op == OP_FLASH_ATTN_EXT)
+        return g->nodes[writer].op == OP_SET_ROWS && (read == &node->sources[1] || read == &node->sources[2]);
     const bool pointwise = is_step(node->op) || (family_of(node->op) == &rows_family && read == &node->sources[0]);
-    return pointwise && r->chain == w->chain && r->chain < MAX_CHAINS && same_view(read, &g->nodes[writer].result) && same_extents(read, &node->result);
+    return pointwise && r->chain == w->chain && r->chain < MAX_CHAINS && same_view(read, &g->nodes[writer].result) &&
+           same_extents(read, &node->result);
 }
 
 static bool settle_reads(Grouping *g, i32 reader, i32 writer) {
@@ -30,8 +32,9 @@ static bool settle_reads(Grouping *g, i32 reader, i32 writer) {
         if (read->producer == writer) {
             const bool held = g->members[writer].unwritten && g->members[writer].fusion == g->members[reader].fusion;
             if (!held && !is_ordered_in_kernel(g, reader, read, writer)) return false;
-        } else if (touches_host_memory(g, written, writer) && touches_host_memory(g, read, read->producer) && read->buffer == written->buffer &&
-                   ranges_overlap(view_range(read), view_range(written)) && !is_ordered_in_kernel(g, reader, read, writer)) {
+        } else if (touches_host_memory(g, written, writer) && touches_host_memory(g, read, read->producer) &&
+                   read->buffer == written->buffer && ranges_overlap(view_range(read), view_range(written)) &&
+                   !is_ordered_in_kernel(g, reader, read, writer)) {
             if (!move(g, writer) && !move(g, read->producer)) return false;
         }
     }
@@ -41,7 +44,8 @@ static bool settle_reads(Grouping *g, i32 reader, i32 writer) {
 static bool settle_pair(Grouping *g, i32 a, i32 b) {
     if (!settle_reads(g, b, a) || !settle_reads(g, a, b)) return false;
     const View *first = &g->nodes[a].result, *second = &g->nodes[b].result;
-    const bool collide = touches_host_memory(g, first, a) && touches_host_memory(g, second, b) && ranges_overlap(view_range(first), view_range(second));
+    const bool collide = touches_host_memory(g, first, a) && touches_host_memory(g, second, b) &&
+                         ranges_overlap(view_range(first), view_range(second));
     return !collide || move(g, b) || move(g, a);
 }
 
@@ -114,7 +118,8 @@ u64 place_moved_results(Grouping *g, Buffer *scratch, u64 start) {
     for (i32 n = 0; n < g->count; n++)
         for (u32 i = 0; i < g->nodes[n].source_count; i++) {
             const i32 producer = g->nodes[n].sources[i].producer;
-            if (producer != NO_NODE) of_node[producer].last_read = (i32)larger(of_node[producer].last_read, g->members[n].position);
+            if (producer != NO_NODE)
+                of_node[producer].last_read = (i32)larger(of_node[producer].last_read, g->members[n].position);
         }
     const u64 end = assign_places(g, start, of_node);
 

@@ -3,8 +3,8 @@
 
 #include "plan/grouping.h"
 
-// Looks at every two nodes that no longer run in order. Where their bytes collide it marks a result that only this graph
-// reads as moved, or failing that marks the nodes' fusions as to be dissolved and returns false.
+// Looks at every two nodes that no longer run in order. Where their bytes collide it marks a result that only this
+// graph reads as moved, or failing that marks the nodes' fusions as to be dissolved and returns false.
 bool settle_hazards(Grouping *g);
 
 // Gives each moved result a place in scratch memory, from `start` on. Returns where they end, or 0 on failure.

@@ -23,18 +23,21 @@ static bool settle_layouts(Plan *plan, Graph *graph) {
         ok = note_buffer(plan, node->result.buffer) && tiles_keep_plain(&node->result);
         for (u32 i = 0; ok && i < node->source_count; i++) {
             const View *view = &node->sources[i];
-            ok = !view->format || (note_buffer(plan, view->buffer) && ((i == 0 && is_product(node->op)) || tiles_keep_plain(view)));
+            ok = !view->format ||
+                 (note_buffer(plan, view->buffer) && ((i == 0 && is_product(node->op)) || tiles_keep_plain(view)));
         }
     }
     for (int pass = 0; pass < 2; pass++)
-        for (Node *node = first; ok && node < end; node++) ok = !is_product(node->op) || tiles_request(&node->sources[0]);
+        for (Node *node = first; ok && node < end; node++)
+            ok = !is_product(node->op) || tiles_request(&node->sources[0]);
     return ok;
 }
 
 static void describe_chain(const Graph *graph, const Chain *chain, LaunchLabel *label) {
     for (u32 i = 0; i < chain->count; i++) {
         const size_t used = strlen(label->ops);
-        snprintf(label->ops + used, sizeof label->ops - used, "%s%s", used ? "+" : "", op_name(graph->nodes.items[chain->nodes[i]].op));
+        snprintf(label->ops + used, sizeof label->ops - used, "%s%s", used ? "+" : "",
+                 op_name(graph->nodes.items[chain->nodes[i]].op));
     }
 }
 
@@ -48,8 +51,8 @@ static bool label_launches(const Graph *graph, const Fusion *fusion, const Build
     while (labels->count < b->launches.count) {
         const Launch *launch = &b->launches.items[labels->count];
         label.kernel = launch->program->name;
-        log_line(LOG_DEBUG, "  %s, %u x %u threads, %u bytes shared: %s -> %s", label.kernel, launch->groups, launch->threads, launch->shared_bytes, label.ops,
-                 label.tensor);
+        log_line(LOG_DEBUG, "  %s, %u x %u threads, %u bytes shared: %s -> %s", label.kernel, launch->groups,
+                 launch->threads, launch->shared_bytes, label.ops, label.tensor);
         if (!APPEND(*labels, label)) return false;
     }
     return true;
@@ -57,13 +60,19 @@ static bool label_launches(const Graph *graph, const Fusion *fusion, const Build
 
 static bool note_writes(Builder *b, const Grouping *g, const Chain *chains) {
     for (int c = 0; c < MAX_CHAINS; c++)
-        if (chains[c].count && !g->members[chain_end(&chains[c])].unwritten && !note_write(b, &g->nodes[chain_end(&chains[c])].result)) return false;
+        if (chains[c].count && !g->members[chain_end(&chains[c])].unwritten &&
+            !note_write(b, &g->nodes[chain_end(&chains[c])].result))
+            return false;
     return true;
 }
 
 // Returns the scratch memory that the launches need, or 0 on failure.
 static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scratch, u64 moved_end) {
-    Builder b = {.adapter = scratch->heap->adapter, .heap = scratch->heap, .nodes = g->nodes, .scratch = scratch, .scratch_peak = moved_end};
+    Builder b = {.adapter = scratch->heap->adapter,
+                 .heap = scratch->heap,
+                 .nodes = g->nodes,
+                 .scratch = scratch,
+                 .scratch_peak = moved_end};
     Labels labels = {0};
     const bool labelled = trace_is_on() || log_wants(LOG_DEBUG);
     bool ok = true;
@@ -71,8 +80,9 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
         if (g->members[n].position != n) continue;
         const Fusion *fusion = &g->fusions.items[g->members[n].fusion];
         b.scratch_top = moved_end;
-        ok = family_of(g->nodes[fusion->after[0].nodes[0]].op)->emit(&b, fusion) && note_writes(&b, g, fusion->before) &&
-             note_writes(&b, g, fusion->after) && (!labelled || label_launches(graph, fusion, &b, &labels));
+        ok = family_of(g->nodes[fusion->after[0].nodes[0]].op)->emit(&b, fusion) &&
+             note_writes(&b, g, fusion->before) && note_writes(&b, g, fusion->after) &&
+             (!labelled || label_launches(graph, fusion, &b, &labels));
     }
     free(plan->launches), free(plan->labels), free(b.writes.items);
     plan->launches = b.launches.items, plan->count = b.launches.count, plan->labels = labels.items;
@@ -85,7 +95,8 @@ static bool grow_scratch(Buffer *scratch, Queue *queue, u64 needed) {
     heap->epoch++;
     heap_release(heap, &scratch->memory);
     log_line(LOG_INFO, "%.1f MiB of scratch memory on %s", (double)needed / MIB(1), heap->adapter->name);
-    return heap_allocate(heap, needed, false, "intermediate results", &scratch->memory) && heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES);
+    return heap_allocate(heap, needed, false, "intermediate results", &scratch->memory) &&
+           heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES);
 }
 
 static bool fuse_and_emit(Plan *plan, const Graph *graph, Grouping *g, Buffer *scratch, Queue *queue) {
@@ -97,16 +108,21 @@ static bool fuse_and_emit(Plan *plan, const Graph *graph, Grouping *g, Buffer *s
     const u64 moved_end = place_moved_results(g, scratch, COUNTER_BYTES);
     const u64 needed = moved_end ? emit_launches(plan, graph, g, scratch, moved_end) : 0;
     if (needed <= scratch->memory.size) return needed;
-    return grow_scratch(scratch, queue, round_up(needed + needed / 8, MIB(1))) && emit_launches(plan, graph, g, scratch, moved_end);
+    return grow_scratch(scratch, queue, round_up(needed + needed / 8, MIB(1))) &&
+           emit_launches(plan, graph, g, scratch, moved_end);
 }
 
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     const double start = os_seconds();
     *plan = (Plan){0};
-    Grouping g = {.nodes = graph->nodes.items, .count = (i32)graph->nodes.count, .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
+    Grouping g = {.nodes = graph->nodes.items,
+                  .count = (i32)graph->nodes.count,
+                  .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
     bool ok = g.members && settle_layouts(plan, graph) && fuse_and_emit(plan, graph, &g, scratch, queue);
     free(g.members), free(g.fusions.items);
-    if (ok) log_line(LOG_INFO, "planned %d ops as %zu launches in %.0f us", g.count, plan->count, (os_seconds() - start) * 1e6);
+    if (ok)
+        log_line(LOG_INFO, "planned %d ops as %zu launches in %.0f us", g.count, plan->count,
+                 (os_seconds() - start) * 1e6);
 
     ok = ok && jit_build(&scratch->heap->jit);
     for (size_t i = 0; ok && i < plan->buffers.count; i++) ok = tiles_apply(plan->buffers.items[i]);

@@ -21,8 +21,9 @@ double measure_read_bandwidth(Device *device) {
     Launch launch;
     double best = 0;
     os_lock(&heap->mutex);
-    bool ok = draft_finish(&draft, &heap->jit, (Grid){.groups = groups, .threads = THREADS}, &args, sizeof args, &launch) && jit_build(&heap->jit) &&
-              heap->driver->fill(heap->transfers, &memory, 0, 0x5a, groups * group_bytes);
+    bool ok =
+        draft_finish(&draft, &heap->jit, (Grid){.groups = groups, .threads = THREADS}, &args, sizeof args, &launch) &&
+        jit_build(&heap->jit) && heap->driver->fill(heap->transfers, &memory, 0, 0x5a, groups * group_bytes);
     for (int round = 0; ok && round < ROUNDS; round++) {
         const double start = os_seconds();
         for (int pass = 0; ok && pass < PASSES; pass++) ok = heap->driver->launch(heap->transfers, &launch, 1);

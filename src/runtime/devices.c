@@ -50,8 +50,9 @@ static void add_device(const Adapter *adapter) {
 static bool card_is_taken(const Adapter *adapter) {
     for (size_t i = 0; i < count; i++) {
         const Adapter *other = &devices[i].adapter;
-        if (*adapter->pci_address && *other->pci_address ? !strcmp(adapter->pci_address, other->pci_address)
-                                                         : adapter->driver != other->driver && !strcmp(adapter->name, other->name))
+        if (*adapter->pci_address && *other->pci_address
+                ? !strcmp(adapter->pci_address, other->pci_address)
+                : adapter->driver != other->driver && !strcmp(adapter->name, other->name))
             return true;
     }
     return false;
@@ -61,7 +62,8 @@ static void add_gpus(bool integrated) {
     for (size_t d = 0; d < COUNT_OF(DRIVERS); d++)
         for (const Adapter *a = found_by(d)->adapters; a < found[d].adapters + found[d].count; a++) {
             if (a->is_cpu || a->is_integrated != integrated || card_is_taken(a)) continue;
-            if (a->ptx && a->driver != &CUDA_DRIVER) log_line(LOG_WARNING, "%s runs through OpenCL, which is slower. CUDA has %s", a->name, found[0].reason);
+            if (a->ptx && a->driver != &CUDA_DRIVER)
+                log_line(LOG_WARNING, "%s runs through OpenCL, which is slower. CUDA has %s", a->name, found[0].reason);
             add_device(a);
         }
 }
@@ -80,9 +82,13 @@ static bool select_item(const char *item) {
     const char *which = item[name_length] ? item + name_length + 1 : "gpu";
     const bool by_index = *which && !which[strspn(which, "0123456789")], cpus = !strcmp(which, "cpu");
     size_t d = 0;
-    while (d < COUNT_OF(DRIVERS) && (strlen(DRIVERS[d]->name) != name_length || strncmp(DRIVERS[d]->name, item, name_length) != 0)) d++;
+    while (d < COUNT_OF(DRIVERS) &&
+           (strlen(DRIVERS[d]->name) != name_length || strncmp(DRIVERS[d]->name, item, name_length) != 0))
+        d++;
     if (d == COUNT_OF(DRIVERS) || !(by_index || cpus || !strcmp(which, "gpu")))
-        return log_error("GGML_KILN_DEVICES has the unknown value '%s'; use cuda or opencl, each alone or followed by :gpu, :cpu or :INDEX", item);
+        return log_error("GGML_KILN_DEVICES has the unknown value '%s'; use cuda or opencl, each alone or followed by "
+                         ":gpu, :cpu or :INDEX",
+                         item);
 
     const Found *f = found_by(d);
     bool matched = false;
@@ -92,8 +98,10 @@ static bool select_item(const char *item) {
         matched = true;
     }
     if (!f->count) return log_error("GGML_KILN_DEVICES asks for '%s', but found %s", item, f->reason);
-    return matched || log_error("GGML_KILN_DEVICES asks for '%s', but that driver has no such device; try %s:0 to %s:%zu, or unset it", item,
-                                DRIVERS[d]->name, DRIVERS[d]->name, f->count - 1);
+    return matched ||
+           log_error(
+               "GGML_KILN_DEVICES asks for '%s', but that driver has no such device; try %s:0 to %s:%zu, or unset it",
+               item, DRIVERS[d]->name, DRIVERS[d]->name, f->count - 1);
 }
 
 static void select_devices(void) {

@@ -72,9 +72,11 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
     const bool known = take->last_use && same_hash(take->outline, plan->outline);
     if (!known) clear_take(take, driver);
     take->outline = plan->outline, take->last_use = ++replayer->clock;
-    if (!(known && enabled(FEATURE_REPLAY)) && !trace_is_on()) return driver->launch(queue, plan->launches, plan->count);
+    if (!(known && enabled(FEATURE_REPLAY)) && !trace_is_on())
+        return driver->launch(queue, plan->launches, plan->count);
 
-    const bool ready = !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
+    const bool ready =
+        !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
     take->plan_id = plan_id;
     if (ready) return driver->replay(take->recording) && (!trace_is_on() || trace_run(device, take->recording, plan));
     clear_take(take, driver);

@@ -78,7 +78,8 @@ static CachedPlan *add_plan(Stream *stream, Hash key) {
     CachedPlan added = {.key = key, .id = ++stream->clock};
     if (!plan_build(&added.plan, &stream->graph, &stream->scratch, stream->queue)) return NULL;
     follow_epoch(stream);
-    while (stream->plans.count == MAX_PLANS || (stream->plans.count && stream->cached_launches + added.plan.count > MAX_CACHED_LAUNCHES)) {
+    while (stream->plans.count == MAX_PLANS ||
+           (stream->plans.count && stream->cached_launches + added.plan.count > MAX_CACHED_LAUNCHES)) {
         CachedPlan *oldest = stream->plans.items;
         for (CachedPlan *c = oldest; c < stream->plans.items + stream->plans.count; c++)
             if (c->last_use < oldest->last_use) oldest = c;
@@ -122,7 +123,9 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
 
 bool stream_compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
     Heap *heap = &stream->device->heap;
-    if (heap->failed) return log_error("%s computes nothing more, because an earlier transfer or launch failed; restart the program", stream->device->name);
+    if (heap->failed)
+        return log_error("%s computes nothing more, because an earlier transfer or launch failed; restart the program",
+                         stream->device->name);
     os_lock(&heap->mutex);
     const bool ok = compute(stream, uid, describe, context);
     os_unlock(&heap->mutex);

@@ -17,7 +17,9 @@ static void open_trace(void) {
     if (!path) return;
     file = fopen(path, "we");
     if (!file) {
-        log_line(LOG_WARNING, "cannot write the trace to %s (%s); running without it. Set GGML_KILN_TRACE or --trace to a file in a writable folder",
+        log_line(LOG_WARNING,
+                 "cannot write the trace to %s (%s); running without it. Set GGML_KILN_TRACE or --trace to a file in a "
+                 "writable folder",
                  path, strerror(errno));
         return;
     }
@@ -44,9 +46,11 @@ static void write_text(const char *text) {
 void trace_write(const TraceRow *rows, size_t count) {
     os_lock(&mutex);
     for (const TraceRow *row = rows; row < rows + count; row++) {
-        fprintf(file, "%s,%" PRIu64 ",%" PRIu64 ",%s,%s,", row->device, row->graph, row->launch, row->label->kernel, row->label->ops);
+        fprintf(file, "%s,%" PRIu64 ",%" PRIu64 ",%s,%s,", row->device, row->graph, row->launch, row->label->kernel,
+                row->label->ops);
         write_text(row->label->tensor);
-        fprintf(file, ",%u,%u,%.3f,%.3f,%.3f\n", row->groups, row->group_size, row->started_us, row->released_us, row->ended_us);
+        fprintf(file, ",%u,%u,%.3f,%.3f,%.3f\n", row->groups, row->group_size, row->started_us, row->released_us,
+                row->ended_us);
     }
     fflush(file);
     os_unlock(&mutex);
