@@ -3,7 +3,6 @@
 
 // Up to three jobs, for queries, keys and values, each of which norms, rotates and stores its heads.
 #define MAX_JOBS 3
-#define HEAD_LANES 16u
 
 // The constants JOB_0 to JOB_2 each hold one code: the source's format in the low byte, then these.
 enum {

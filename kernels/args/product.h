@@ -19,12 +19,16 @@ enum {
 #define IMAGE_ROW 128u // bytes of one column in one slab of an image
 
 // Shared memory of the matrix-vector kernel: a header, the warps' rings, the records, then the partial sums.
+// The header starts with two floats for each warp.
+#define MATVEC_EXPERTS 192u
+#define MATVEC_SIGNALS 256u
 #define MATVEC_HEADER 1024u
-#define MATVEC_PARTIAL 256u
+#define MAX_SLOTS 16
 
 typedef struct {
     Operand x;
     Address gain, bias;
+    Address kept; // where the normed columns go, if the launch KEEPS_INPUT
     float epsilon;
     u32 length;
 } Input;

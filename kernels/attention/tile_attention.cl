@@ -1,37 +1,12 @@
-// Attention with a tile multiply. A row is one query; the queries that share a key head are consecutive rows, so each
-// key is read once for all of them. A warp holds OCTETS times eight rows and takes 16 keys in a step, straight from the
-// cache into fragments. Steps that the mask hides from all its rows are skipped.
+// Attention with a tile multiply. A warp takes 16 keys in a step, straight from the cache into fragments, and skips the
+// steps that the mask hides from all its rows.
 //
 // With many rows, each warp has its own. With few (SHARED_ROWS), a work-group's warps have the same rows and take steps
-// in turn, and so may several work-groups (SPLIT). A FRESH launch has one token, whose heads it prepares itself.
-#include "attention/head.h"
-#include "attention/softmax.h"
+// in turn, and so may several work-groups (SPLIT).
+#include "attention/fresh.h"
+#include "attention/merge.h"
 
-#define ROWS (8 * OCTETS)
-#define KEY_CHUNKS ((KEY_SIZE + 31) / 32)
-#define VALUE_CHUNKS ((VALUE_SIZE + 63) / 64)
-#define PARTIAL_FLOATS (VALUE_SIZE + PARTIAL_TAIL)
 #define NO_STEP 0xffffffffu
-
-typedef struct {
-    u32 sequence, key_head, first_row, split, tile;
-} Work;
-
-INLINE Work find_work(const AttentionArgs *a, u32 warp) {
-    Work w;
-    w.tile = SPLIT ? group_index() / a->splits : group_index();
-    w.split = SPLIT ? group_index() % a->splits : 0;
-    w.key_head = w.tile % a->key_heads;
-    w.sequence = w.tile / a->key_heads / a->row_tiles;
-    const u32 row_tile =
-        a->row_tiles - 1 - w.tile / a->key_heads % a->row_tiles; // under a causal mask the last take longest
-    w.first_row = (SHARED_ROWS ? row_tile : row_tile * WARPS + warp) * ROWS;
-    return w;
-}
-
-INLINE bool row_exists(const AttentionArgs *a, u32 row) { return row < a->tokens * GROUP; }
-INLINE u32 row_token(const AttentionArgs *a, u32 row) { return min(row / GROUP, a->tokens - 1); }
-INLINE u32 row_head(const Work *w, u32 row) { return w->key_head * GROUP + row % GROUP; }
 
 // The warp's steps that have a visible key. Each lane looks at one of the next 32.
 typedef struct {
@@ -85,12 +60,8 @@ INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, 
         const u32 row = w->first_row + 8 * o + lane_index() / 4;
         GLOBAL const u8 *mask = mask_row(a, env, row_token(a, row), SKIPS ? 0 : row_head(w, row), w->sequence);
         UNROLLED(i, 2) {
-            if (SKIPS) {
-                const u32 pair = load_u32(mask + 2 * weighed_key(step, 2 * i));
-                tile->mask[o][2 * i] = low_half(pair), tile->mask[o][2 * i + 1] = high_half(pair);
-            } else {
-                UNROLLED(e, 2) tile->mask[o][2 * i + e] = mask_value(a, mask, weighed_key(step, 2 * i + e));
-            }
+            const float2 pair = mask_pair(a, mask, weighed_key(step, 2 * i));
+            tile->mask[o][2 * i] = pair.x, tile->mask[o][2 * i + 1] = pair.y;
         }
     }
 }
@@ -102,39 +73,6 @@ INLINE void load_values(const AttentionArgs *a, Env env, const Work *w, u32 step
         UNROLLED(c, VALUE_CHUNKS)
             tile->values[i][c] = load_halves(VALUE_FORMAT, row, min(value_element(c), VALUE_SIZE - 8u));
     }
-}
-
-// What a FRESH launch keeps in shared memory, ahead of the partial results.
-typedef struct {
-    float queries[GROUP][KEY_CHUNKS * 32 + 4];
-    uint4 key[KEY_CHUNKS * 4], value[VALUE_CHUNKS * 8];
-    float2 turns[KEY_CHUNKS * 16];
-} Fresh;
-
-// The last two warps take the key and the value, and the others the queries. Every split has its own copy; the first
-// one also writes the cache.
-INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 warp, const i64 *rows,
-                          LOCAL Fresh *fresh) {
-    for (u32 first = 2 * warp; first < GROUP && warp < WARPS - 2; first += 2 * (WARPS - 2)) {
-        const u32 row = first + lane_index() / HEAD_LANES;
-        const Head head =
-            prepare_head(env, &a->fresh, 0, make_place(0, row_head(w, row), 0, 0), row < GROUP, fresh->turns);
-        UNROLLED(i, 2 * HEAD_PAIRS) {
-            if (head.element[i] < KEY_SIZE) fresh->queries[row][head.element[i]] = head.v[i];
-        }
-    }
-    UNROLLED(side, 2) {
-        if (warp != WARPS - 2 + side) continue;
-        const Place place = make_place(0, w->key_head, 0, 0);
-        const Head head = prepare_head(env, &a->fresh, 1 + side, place, lane_index() < HEAD_LANES, fresh->turns);
-        LOCAL u16 *halves = (LOCAL u16 *)(side ? fresh->value : fresh->key);
-        UNROLLED(i, 2 * HEAD_PAIRS) {
-            if (head.element[i] < (side ? VALUE_SIZE : KEY_SIZE))
-                halves[head.element[i]] = (u16)to_halves(head.v[i], 0);
-        }
-        if (w->split == 0 && w->first_row == 0) store_head(env, &a->fresh, 1 + side, place, rows[side], &head);
-    }
-    group_barrier();
 }
 
 // The cache's copy of the fresh token may not have arrived.
@@ -152,43 +90,53 @@ INLINE void patch_tile(LOCAL const Fresh *fresh, const u32 *fresh_keys, u32 step
 
 // A lane has the scores of rows g and g + 8, and the sums of rows 2 t and 2 t + 1 of each octet.
 typedef struct {
-    u32 queries[OCTETS][KEY_CHUNKS][4];
+    uint4 queries[OCTETS][KEY_CHUNKS]; // unless they are fresh
     float scale[OCTETS], slope[OCTETS], top[OCTETS], total[OCTETS];
     float sums[OCTETS][VALUE_CHUNKS][4][4];
 } State;
 
-// A power of two for each row keeps the queries inside the halves' range.
+// Returns the power of two that was divided out to keep the row inside the halves' range.
+INLINE float load_query(const AttentionArgs *a, Env env, const Work *w, u32 row, uint4 *halves) {
+    GLOBAL const u8 *query = row_at(env, &a->queries, row_token(a, row), row_head(w, row), w->sequence);
+    float q[KEY_CHUNKS][8], largest = 0;
+    UNROLLED(c, KEY_CHUNKS) load_padded_run(FORMAT_F32, true, query, key_element(c), KEY_SIZE, 8, q[c]);
+    UNROLLED(i, 8 * KEY_CHUNKS) largest = fmax(largest, fabs(q[i / 8][i % 8]));
+    const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)), inverse = inverse_power_of_two(range);
+    UNROLLED(c, KEY_CHUNKS) {
+        u32 pairs[4];
+        UNROLLED(i, 4) pairs[i] = to_halves(q[c][2 * i] * inverse, q[c][2 * i + 1] * inverse);
+        halves[c] = make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    }
+    return range;
+}
+
+INLINE u32 fresh_row(const Work *w) { return min(w->first_row + lane_index() / 4, GROUP - 1u); }
+
 INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL const Fresh *fresh, State *s) {
     UNROLLED(o, OCTETS) {
         const u32 row = w->first_row + 8 * o + lane_index() / 4;
-        GLOBAL const u8 *query = row_at(env, &a->queries, row_token(a, row), row_head(w, row), w->sequence);
-        float q[KEY_CHUNKS][8], largest = 0;
-        UNROLLED(c, KEY_CHUNKS) {
-            if (!FRESH) load_padded_run(FORMAT_F32, true, query, key_element(c), KEY_SIZE, 8, q[c]);
-            UNROLLED(i, FRESH ? 8 : 0) {
-                const float4 four = ((LOCAL const float4 *)fresh->queries[row % GROUP])[key_element(c) / 4 + i / 4];
-                q[c][i] = key_element(c) < KEY_SIZE ? float_of(four, i % 4) : 0;
-            }
-            UNROLLED(i, 8) largest = fmax(largest, fabs(q[c][i]));
-        }
-        const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
-                    inverse = inverse_power_of_two(range);
-        UNROLLED(i, 4 * KEY_CHUNKS)
-            s->queries[o][i / 4][i % 4] = to_halves(q[i / 4][i % 4 * 2] * inverse, q[i / 4][i % 4 * 2 + 1] * inverse);
-        s->scale[o] = a->scale * range, s->slope[o] = mask_slope(a, row_head(w, row));
+        s->scale[o] = a->scale * (FRESH ? fresh->ranges[fresh_row(w)] : load_query(a, env, w, row, s->queries[o]));
+        s->slope[o] = mask_slope(a, row_head(w, row));
         s->top[o] = NO_SCORE, s->total[o] = 0;
         UNROLLED(i, 16 * VALUE_CHUNKS) s->sums[o][i / 16][i / 4 % 4][i % 4] = 0;
     }
 }
 
-INLINE void score_keys(const AttentionArgs *a, Env env, const State *s, const Tile *tile, float scores[OCTETS][4]) {
+INLINE void score_keys(const AttentionArgs *a, Env env, const Work *w, LOCAL const Fresh *fresh, const State *s,
+                       const Tile *tile, float scores[OCTETS][4]) {
+    const uint4 zeros = make_uint4(0u, 0u, 0u, 0u);
     float dots[2][4] = {{0}};
-    UNROLLED(n, 2 * KEY_CHUNKS) {
-        const u32 *upper = s->queries[0][n / 2] + n % 2 * 2, *lower = s->queries[OCTETS - 1][n / 2] + n % 2 * 2;
-        const u32 fragment[4] = {upper[0], OCTETS > 1 ? lower[0] : 0, upper[1], OCTETS > 1 ? lower[1] : 0};
-        UNROLLED(i, 2) {
-            multiply_fragments(env, dots[i], fragment, word_of(tile->keys[i][n / 2], n % 2 * 2),
-                               word_of(tile->keys[i][n / 2], n % 2 * 2 + 1));
+    UNROLLED(c, KEY_CHUNKS) {
+        const uint4 upper = !FRESH                      ? s->queries[0][c]
+                            : key_element(c) < KEY_SIZE ? fresh->queries[fresh_row(w)][key_element(c) / 8]
+                                                        : zeros;
+        const uint4 lower = OCTETS > 1 ? s->queries[OCTETS - 1][c] : zeros;
+        UNROLLED(n, 4) {
+            const u32 i = n % 2, word = n / 2 * 2;
+            const u32 fragment[4] = {word_of(upper, word), word_of(lower, word), word_of(upper, word + 1),
+                                     word_of(lower, word + 1)};
+            multiply_fragments(env, dots[i], fragment, word_of(tile->keys[i][c], word),
+                               word_of(tile->keys[i][c], word + 1));
         }
     }
     UNROLLED(n, 4 * OCTETS) {
@@ -224,30 +172,6 @@ INLINE void weigh_values(Env env, State *s, const Tile *tile, float scores[OCTET
     }
 }
 
-// Four elements of one row, over some of the keys.
-typedef struct {
-    float4 sums;
-    float top, total;
-} Partial;
-
-INLINE float4 scaled(float4 v, float factor) {
-    return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
-}
-
-INLINE Partial merge(Partial p, float4 sums, float4 tail) {
-    const float top = fmax(p.top, tail.x), old = fast_exp2(p.top - top), added = fast_exp2(tail.x - top);
-    const float4 kept = scaled(p.sums, old);
-    const Partial both = {make_float4(fma(sums.x, added, kept.x), fma(sums.y, added, kept.y),
-                                      fma(sums.z, added, kept.z), fma(sums.w, added, kept.w)),
-                          top, fma(tail.y, added, p.total * old)};
-    return both;
-}
-
-INLINE void store_result(const AttentionArgs *a, Env env, const Work *w, u32 row, u32 element, Partial p) {
-    GLOBAL float4 *result = (GLOBAL float4 *)row_at(env, &a->result, row_head(w, row), row / GROUP, w->sequence);
-    result[element / 4] = scaled(p.sums, result_factor(a, env, row_head(w, row), p.top, p.total));
-}
-
 // To the result, or with SHARED_ROWS to the warp's partial results.
 INLINE void store_rows(const AttentionArgs *a, Env env, const Work *w, const State *s, LOCAL float *partials) {
     UNROLLED(o, OCTETS) {
@@ -268,48 +192,6 @@ INLINE void store_rows(const AttentionArgs *a, Env env, const Work *w, const Sta
                 else store_result(a, env, w, w->first_row + row, element, p);
             }
         }
-    }
-}
-
-// The work-group that finishes last merges the splits, in their own order, and leaves the counter at zero.
-INLINE bool finished_last(const AttentionArgs *a, Env env, const Work *w, LOCAL u32 *verdict) {
-    group_barrier();
-    if (thread_index() == 0) {
-        GLOBAL u32 *counter = (GLOBAL u32 *)at(env, a->counters) + w->tile;
-        device_fence();
-        *verdict = atomic_inc(counter) == a->splits - 1;
-        if (*verdict) *counter = 0;
-        device_fence();
-    }
-    group_barrier();
-    return *verdict;
-}
-
-INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL float *partials) {
-    const u32 quads = VALUE_SIZE / 4, pitch = PARTIAL_FLOATS / 4,
-              count = min((u32)ROWS, a->tokens * GROUP - w->first_row) * quads;
-    GLOBAL float4 *splits = (GLOBAL float4 *)at(env, a->partials) + (u64)w->tile * a->splits * ROWS * pitch;
-    const Partial nothing = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
-    group_barrier();
-    for (u32 i = thread_index(); i < count; i += THREADS) {
-        Partial p = nothing;
-        UNROLLED(warp, WARPS) {
-            LOCAL const float4 *row = (LOCAL const float4 *)partials + (warp * ROWS + i / quads) * pitch;
-            p = merge(p, row[i % quads], row[quads]);
-        }
-        GLOBAL float4 *row = splits + (w->split * ROWS + i / quads) * pitch;
-        if (!SPLIT) store_result(a, env, w, w->first_row + i / quads, i % quads * 4, p);
-        if (SPLIT) row[i % quads] = p.sums;
-        if (SPLIT && i % quads == 0) row[quads] = make_float4(p.top, p.total, 0.0f, 0.0f);
-    }
-    if (!SPLIT || !finished_last(a, env, w, (LOCAL u32 *)partials)) return;
-    for (u32 i = thread_index(); i < count; i += THREADS) {
-        Partial p = nothing;
-        _Pragma("unroll 8") for (u32 split = 0; split < a->splits; split++) {
-            GLOBAL const float4 *row = splits + (split * ROWS + i / quads) * pitch;
-            p = merge(p, row[i % quads], row[quads]);
-        }
-        store_result(a, env, w, w->first_row + i / quads, i % quads * 4, p);
     }
 }
 
@@ -336,17 +218,19 @@ INLINE void run(const AttentionArgs *a, Env env) {
         prepare_fresh(a, env, &w, warp, rows, fresh);
     }
 
+    probe(env, 1);
     State state;
     start_rows(a, env, &w, fresh, &state);
     while (step != NO_STEP) {
         float scores[OCTETS][4];
         if (FRESH) patch_tile(fresh, fresh_keys, step, &tile);
-        score_keys(a, env, &state, &tile, scores);
+        score_keys(a, env, &w, fresh, &state, &tile, scores);
         step = next_step(a, env, &w, &steps);
         if (step != NO_STEP) load_keys(a, env, &w, step, &tile);
         weigh_values(env, &state, &tile, scores);
         if (step != NO_STEP) load_values(a, env, &w, step, &tile);
     }
+    probe(env, 2);
     store_rows(a, env, &w, &state, partials + warp * ROWS * PARTIAL_FLOATS);
     if (SHARED_ROWS) merge_rows(a, env, &w, partials);
 }

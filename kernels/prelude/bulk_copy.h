@@ -9,8 +9,8 @@ INLINE void init_signal(Signal signal, u32 arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(signal), "r"(arrivals) : "memory");
 }
 
-// Makes new signals visible to the copy engine.
-INLINE void publish_signals(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Makes this thread's writes to shared memory, and new signals, visible to the copy engine and to wgmma.
+INLINE void publish_shared(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 INLINE void arrive(Signal signal, bool active) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(signal),
@@ -38,10 +38,12 @@ INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool rea
         : "memory");
 }
 
-// Safe at any time, whoever writes the range.
-INLINE void bulk_prefetch(const u8 *from, u32 bytes) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+// Sixteen bytes for each thread. await_older_copies waits for all but the last closed set.
+INLINE void start_copy(u32 to, const u8 *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
+INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
+INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
 // A position in a ring of slots, and the parity of the present lap.
 typedef struct {

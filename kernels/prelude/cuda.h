@@ -22,6 +22,7 @@ typedef struct {
     u8 *shared;
     u32 *exchange;
     u64 *stamps;
+    u32 admits_late;
 } Env;
 
 INLINE u8 *at(Env env, Address address) { return address; }
@@ -56,20 +57,30 @@ INLINE void stamp(Env env, int which) {
 INLINE void await_predecessor(Env env) {
 #if DEPENDENT_LAUNCH
     asm volatile("griddepcontrol.wait;" ::: "memory");
+    if (env.admits_late) asm volatile("griddepcontrol.launch_dependents;");
 #endif
-    stamp(env, STAMP_RELEASED);
+    if (!PROBE) stamp(env, STAMP_RELEASED);
 }
 
-INLINE Env enter_kernel(u64 *stamps) {
+INLINE void probe(Env env, int n) {
+    if (n == PROBE) stamp(env, STAMP_RELEASED);
+}
+
+INLINE Env enter_kernel(const u32 *args, u32 words, u64 *stamps, u32 admits_late) {
     extern __shared__ __align__(1024) u8 dynamic_shared[];
-    Env env = {dynamic_shared, 0, stamps};
+    Env env = {dynamic_shared, 0, stamps, admits_late};
 #if !SUBGROUPS
     __shared__ u32 exchange[THREADS];
     env.exchange = exchange;
 #endif
     stamp(env, STAMP_STARTED);
 #if DEPENDENT_LAUNCH
-    asm volatile("griddepcontrol.launch_dependents;");
+    if (!admits_late) asm volatile("griddepcontrol.launch_dependents;");
+
+    // Each line of the arguments would otherwise miss the constant cache after the wait, when time is dear.
+    u32 all = 0;
+    UNROLLED(i, WARM ? (words + 15) / 16 : 0) all |= args[16 * i];
+    if (WARM && all == 0x12345) asm volatile("nanosleep.u32 0;");
 #endif
     return env;
 }
@@ -82,8 +93,9 @@ INLINE Env enter_kernel(u64 *stamps) {
 #endif
 
 #define KERNEL(Args, body)                                                                                             \
-    extern "C" __global__ void LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps) {             \
-        const Env env = enter_kernel(stamps);                                                                          \
+    extern "C" __global__ void LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps,               \
+                                                         u32 admits_late) {                                            \
+        const Env env = enter_kernel((const u32 *)&args, sizeof args / 4, stamps, admits_late);                        \
         body(&args, env);                                                                                              \
         stamp(env, STAMP_ENDED);                                                                                       \
     }

@@ -39,6 +39,7 @@ INLINE float fast_divide(float a, float b) { return a / b; }
 INLINE float fast_exp2(float x) { return exp2(x); }
 INLINE float2 cosine_and_sine(float angle) { return make_float2(cos(angle), sin(angle)); }
 INLINE void await_predecessor(Env env) {}
+INLINE void probe(Env env, int n) {}
 
 #if SUBGROUPS && !PTX
 #define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))

@@ -1,4 +1,4 @@
-// Hopper's asynchronous tile multiply. Four warps add 64 x 16 halves from registers, times 16 x WIDTH halves from
+// Hopper's asynchronous tile multiply. Four warps add 64 x 16 halves from registers, times 16 x `width` halves from
 // shared memory, to sums that each warp holds in the order of multiply_fragments.
 
 #define SUMS4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
@@ -9,14 +9,24 @@
 #define FIRST_30 FIRST_8 ",%8,%9" TEN(1) TEN(2)
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_120 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11)
-#define WGMMA(shape, operands, ...)                                                                                    \
-    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.f16.f16 {" operands ", 1, 1, 1, 0;"                       \
-                 : __VA_ARGS__                                                                                         \
+#define WGMMA_AS(shape, operands, flags, ...)                                                                          \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.f16.f16 {" operands flags:__VA_ARGS__                     \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor))
+#define WGMMA(shape, operands, ...)                                                                                    \
+    do {                                                                                                               \
+        if (mode == ADD_COLUMNS) WGMMA_AS(shape, operands, ", 1, 1, 1, 0;", __VA_ARGS__);                              \
+        if (mode == SET_COLUMNS) WGMMA_AS(shape, operands, ", 0, 1, 1, 0;", __VA_ARGS__);                              \
+        if (mode == ADD_ROWS) WGMMA_AS(shape, operands, ", 1, 1, 1, 1;", __VA_ARGS__);                                 \
+    } while (0)
 
-// `columns` is the shared address of the first column's 16 halves, in rows of 128 swizzled bytes.
-INLINE void start_multiply(float *c, const u32 *a, u32 columns, u32 width) {
-    const u64 descriptor = 1ull << 62 | 64ull << 32 | 1 << 16 | (columns & 0x3ffff) >> 4;
+// The right operand lies in lines of 128 swizzled bytes. A line is one column, of which 32 bytes are used; or it is 64
+// columns of one row, with the next 64 columns ROW_SLAB_BYTES further on.
+enum { ADD_COLUMNS, SET_COLUMNS, ADD_ROWS };
+#define ROW_SLAB_BYTES 16384
+
+INLINE void start_multiply(u32 mode, float *c, const u32 *a, u32 address, u32 width) {
+    const u32 leading = mode == ADD_ROWS ? ROW_SLAB_BYTES / 16 : 1;
+    const u64 descriptor = 1ull << 62 | 64ull << 32 | (leading << 16 | (address & 0x3ffff) >> 4);
     if (width == 16) WGMMA("m64n16k16", FIRST_8 "}, {%8,%9,%10,%11}, %12", SUMS8(0));
     if (width == 32)
         WGMMA("m64n32k16", FIRST_8 ",%8,%9,%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20", SUMS8(0), SUMS8(8));

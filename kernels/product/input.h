@@ -69,22 +69,39 @@ INLINE void store_bytes(Env env, RECORDS u8 *record, u32 first, const float *v, 
     *(RECORDS float *)(record + 64 * (4 + second) + 16 * t + 4 * part) = second ? sum : scale;
 }
 
-// By the whole work-group. Several runs are read before any is used, so that their loads overlap.
-INLINE void store_records(Env env, Column *column, RECORDS u8 *records) {
-    const u32 padded = divide_up(column->length, TILE_LENGTH) * TILE_LENGTH, batch = GAIN ? 2 : 4;
-    for (u32 start = 0; start < padded; start += batch * 8 * THREADS) {
+// By the whole work-group, for `count` columns that are `stride` bytes apart. Several runs are read before any is used,
+// so that their loads overlap.
+INLINE void store_records(Env env, Column *column, u32 count, u64 stride, RECORDS u8 *records) {
+    const u32 padded = divide_up(column->length, TILE_LENGTH) * TILE_LENGTH, total = count * padded,
+              batch = GAIN ? 2 : 4;
+    GLOBAL const u8 *x = column->x;
+    for (u32 start = 0; start < total; start += batch * 8 * THREADS) {
         float v[4][8];
-        UNROLLED(n, batch) read_column(column, start + (n * THREADS + thread_index()) * 8, 8, v[n]);
         UNROLLED(n, batch) {
-            if (start + n * THREADS * 8 >= padded) continue;
+            const u32 first = start + (n * THREADS + thread_index()) * 8, c = min(first / padded, count - 1);
+            column->x = x + c * stride;
+            if (start + n * THREADS * 8 < total) read_column(column, first - c * padded, 8, v[n]);
+        }
+        UNROLLED(n, batch) {
+            if (start + n * THREADS * 8 >= total) continue;
             const u32 first = start + (n * THREADS + thread_index()) * 8;
             RECORDS u8 *record = records + first / TILE_LENGTH * RECORD_BYTES;
             if (PACKING == PACK_BYTES) {
-                store_bytes(env, record, first % TILE_LENGTH, v[n], first < padded);
-            } else if (first < padded) {
+                store_bytes(env, record, first % TILE_LENGTH, v[n], first < total);
+            } else if (first < total) {
                 RECORDS float4 *to = (RECORDS float4 *)record + first % TILE_LENGTH / 4;
                 UNROLLED(i, 2) to[i] = make_float4(v[n][4 * i], v[n][4 * i + 1], v[n][4 * i + 2], v[n][4 * i + 3]);
             }
         }
+    }
+}
+
+// For a norm whose result has other readers too.
+INLINE void keep_column(Env env, const Input *input, Column column, u32 index, float factor) {
+    GLOBAL float4 *kept = (GLOBAL float4 *)at(env, input->kept) + (u64)index * (column.length / 4);
+    for (u32 i = thread_index(); i < column.length / 4; i += THREADS) {
+        float v[4];
+        read_column(&column, 4 * i, 4, v);
+        kept[i] = make_float4(v[0] * factor, v[1] * factor, v[2] * factor, v[3] * factor);
     }
 }

@@ -8,37 +8,8 @@
 #else
 #define RECORDS GLOBAL
 #endif
-#include "common/steps.h"
-#include "product/input.h"
-#include "product/weights.h"
-
-typedef struct {
-    u32 first_band, bands;
-    Place place; // of the first column
-    u32 packed_column;
-} Share;
-
-// A gated share has the same bands of both matrices, one set after the other.
-INLINE BandId share_band(const ProductArgs *a, const Share *share, u32 n) {
-    const BandId second = {1, share->first_band + n - share->bands};
-    return GATED && n >= share->bands ? second : band_id(a, share->first_band + n);
-}
-
-INLINE Place band_batch(const Share *share, u32 n) { return share->place; }
-
+#include "product/outputs.h"
 #include "product/stream.h"
-
-INLINE Share find_share(const ProductArgs *a) {
-    const u32 column_groups = STAGED ? 1 : divide_up(a->columns, COLUMNS),
-              column = group_index() % column_groups * COLUMNS;
-    const u32 n = BATCHED ? group_index() / column_groups % a->shares : group_index() / column_groups;
-    const u32 batch = BATCHED ? group_index() / column_groups / a->shares : 0;
-    const u32 each = a->bands / a->shares, extra = a->bands % a->shares;
-    const Share share = {n * each + min(n, extra), each + (n < extra),
-                         make_place(0, column, batch % a->batches[0], batch / a->batches[0]),
-                         batch * a->packed.batch_columns + column};
-    return share;
-}
 
 INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *records, float sums[COLUMNS][2]) {
     UNROLLED(part, 4) {
@@ -63,20 +34,17 @@ INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *re
 
 INLINE void multiply_dense(u32 format, Strip strip, RECORDS const u8 *const *records, float sums[COLUMNS][2]) {
     UNROLLED(n, 8) {
-        UNROLLED(r, 2) {
+        UNROLLED(r, LANE_ROWS) {
             float w[8];
             load_padded_run(format, WEIGHTS_ALIGNED, strip.at[r], dense_run_start(strip, n), dense_limit(strip), 8, w);
             UNROLLED(c, COLUMNS) {
                 RECORDS const float4 *x = (RECORDS const float4 *)records[c] + 8 * n + 2 * strip.t;
-                UNROLLED(i, 8) sums[c][r] = fma(w[i], float_of(x[i / 4], i % 4), sums[c][r]);
+                float sum = w[0] * x[0].x;
+                UNROLLED(i, 7) sum = fma(w[i + 1], float_of(x[(i + 1) / 4], (i + 1) % 4), sum);
+                sums[c][r] += sum;
             }
         }
     }
-}
-
-// Band n and warp w share slot n + w of the partial sums with no other pair, since runs are consecutive.
-INLINE LOCAL float *partial_at(LOCAL u8 *partials, u32 n, u32 warp, u32 column, u32 row) {
-    return (LOCAL float *)(partials + ((n + warp) * COLUMNS + column) * MATVEC_PARTIAL) + 4 * row;
 }
 
 INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stream *stream, u32 first, u32 count,
@@ -85,12 +53,13 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
     for (u32 n = first / tiles, start = first % tiles; count; n++, start = 0) {
         const BandId id = share_band(a, share, n);
         const Band band = band_at(a, env, id, band_batch(share, n));
-        const u32 end = min(tiles, start + count);
+        const u32 end = min(tiles, start + count), slot = SLOTS > 1 ? side_of(share, n) : 0;
         float sums[COLUMNS][2] = {{0}};
         FOR_EACH_FORMAT(format, id.matrix) {
             _Pragma("unroll 1") for (u32 k = start; k < end; k++) {
                 RECORDS const u8 *tile_records[COLUMNS];
-                UNROLLED(c, COLUMNS) tile_records[c] = records + (min(c, last_column) * tiles + k) * RECORD_BYTES;
+                UNROLLED(c, COLUMNS)
+                    tile_records[c] = records + ((slot + min(c, last_column)) * tiles + k) * RECORD_BYTES;
                 Strip strip = strip_at(a, format, band, k, lane);
                 take_tile(stream, &strip);
                 if (DENSE) multiply_dense(format, strip, tile_records, sums);
@@ -98,111 +67,55 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
                 release_tile(a, env, share, stream);
             }
         }
-        UNROLLED(i, 2 * COLUMNS)
-            partial_at(partials, n, thread_index() / 32, i / 2, lane / 4 * 2 + i % 2)[lane % 4] = sums[i / 2][i % 2];
+        UNROLLED(i, LANE_ROWS * COLUMNS) {
+            const u32 c = i / LANE_ROWS, r = i % LANE_ROWS, row = lane / 4 * LANE_ROWS + r;
+            if (row < BAND_HEIGHT) partial_at(partials, n, thread_index() / 32, c, row)[lane % 4] = sums[c][r];
+        }
         count -= end - start;
     }
 }
 
-// One result of the share.
-typedef struct {
-    u32 n, column, matrix, row;
-    u32 first_warp[2], last_warp[2]; // that hold its partial sums, and those of the gated matrix
-    bool exists;
-    StepOperands operands;
-} Output;
-
-INLINE Output locate_output(const ProductArgs *a, const Share *share, u32 run, u32 i) {
-    Output o;
-    o.n = i / BAND_ROWS / COLUMNS, o.column = i / BAND_ROWS % COLUMNS;
-    UNROLLED(side, 2) {
-        const u32 first_tile = (o.n + side * share->bands) * tiles_along(a);
-        o.first_warp[side] = first_tile / run, o.last_warp[side] = (first_tile + tiles_along(a) - 1) / run;
-    }
-    const BandId id = band_id(a, share->first_band + o.n);
-    o.matrix = id.matrix, o.row = id.index * BAND_ROWS + i % BAND_ROWS;
-    o.exists = o.n < share->bands && share->place.i[1] + o.column < a->columns;
-    UNROLLED(m, MATRICES) o.exists &= o.matrix != m || o.row < a->matrices[m].rows;
-    return o;
+#if STAGED
+INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL u8 *records) {
+    LOCAL float *slots = (LOCAL float *)env.shared;
+    Column column = open_column(env, &a->input, product_length(a), share->place, slots);
+    store_records(env, &column, SLOTS, a->input.x.stride[2], records);
+    if (NORM == RMS_NORM) fill_slots(env, SUM, slots, column.squares);
+    group_barrier();
+    if (KEEPS_INPUT && share->index == 0)
+        keep_column(env, &a->input, column, share->packed_column, input_factor(a, env, share, 0));
 }
-
-INLINE Place output_place(const Share *share, const Output *o) {
-    Place place = share->place;
-    place.i[0] = o->row, place.i[1] += o->column;
-    return place;
-}
-
-INLINE void load_output_operands(const ProductArgs *a, Env env, const Share *share, Output *o) {
-    UNROLLED(m, MATRICES) {
-        if (o->exists && (GATED || o->matrix == m))
-            load_step_operands(env, a->steps, m, output_place(share, o), &o->operands);
-    }
-}
-
-// A staged launch has left its warps' sums of squares at the start of shared memory.
-INLINE float input_factor(const ProductArgs *a, Env env, const Share *share, u32 column) {
-    if (NORM != RMS_NORM) return 1;
-    if (!STAGED) return ((GLOBAL const float *)at(env, a->packed.factors))[share->packed_column + column];
-    return norm_factor(&a->input, product_length(a), combine_slots(SUM, (LOCAL float *)env.shared));
-}
-
-INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, const Output *o, LOCAL u8 *partials) {
-    if (!o->exists) return;
-    const float factor = input_factor(a, env, share, o->column);
-    float sums[2] = {0, 0};
-    UNROLLED(side, GATED ? 2 : 1) {
-        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side] && share->place.picked >= 0;
-                                 w++) {
-            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column,
-                                                               o->row % BAND_ROWS);
-            sums[side] += (p.x + p.y) + (p.z + p.w);
-        }
-    }
-    const float joined = GATED ? apply_steps(a->steps, 1, &o->operands, sums[1] * factor, 0) : 0;
-    UNROLLED(m, GATED ? 1 : MATRICES) {
-        if (o->matrix != m) continue;
-        const float v = apply_steps(a->steps, m, &o->operands, sums[0] * factor, joined);
-        store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, output_place(share, o)), v);
-    }
-}
+#endif
 
 INLINE void run(const ProductArgs *a, Env env) {
-    Share share = find_share(a);
-    const u32 tiles = share.bands * (GATED ? 2 : 1) * tiles_along(a), run = max(divide_up(tiles, WARPS), 1u);
-    const u32 first = min(warp_index(env) * run, tiles), record_bytes = tiles_along(a) * RECORD_BYTES;
-    u32 count = min(run, tiles - first);
-    LOCAL float *slots = (LOCAL float *)env.shared;
+    Share share = find_share(a, env);
+    const u32 tiles = share.bands * SIDES * tiles_along(a), run = max(divide_up(tiles, WARPS), 1u);
+    const u32 first = min(warp_index(env) * run, tiles), count = min(run, tiles - first),
+              record_bytes = tiles_along(a) * RECORD_BYTES;
     LOCAL u8 *staged = env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES,
-             *partials = staged + (STAGED ? record_bytes : 0);
+             *partials = staged + (STAGED ? SLOTS * record_bytes : 0);
 
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
-    Stream stream;
-    if (EARLY) stream = open_stream(a, env, &share, first, count, true);
-    await_predecessor(env);
-    if (ROUTED) {
-        const i32 id = *(GLOBAL const i32 *)element_at(env, &a->routes.ids, share.place);
-        share.place.picked = (u32)id < a->routes.experts ? id : -1;
-        if (share.place.picked < 0) count = 0;
-    }
-    if (!EARLY) stream = open_stream(a, env, &share, first, count, false);
+    if (!EARLY) await_predecessor(env);
+    find_experts(a, env, &share);
+    Stream stream = open_stream(a, env, &share, first, count);
+    if (EARLY) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
 
 #if STAGED
     RECORDS u8 *records = staged;
-    Column column = open_column(env, &a->input, product_length(a), share.place, slots);
-    store_records(env, &column, records);
-    if (NORM == RMS_NORM) fill_slots(env, SUM, slots, column.squares);
-    group_barrier();
+    stage_input(a, env, &share, staged);
 #else
     RECORDS u8 *records = at(env, a->packed.values) + (u64)share.packed_column * record_bytes;
 #endif
-
+    probe(env, 1);
     multiply_run(a, env, &share, &stream, first, count, records, partials);
     group_barrier();
+    probe(env, 2);
     finish_output(a, env, &share, &output, partials);
-    for (u32 i = thread_index() + THREADS; MANY_OUTPUTS && i < share.bands * BAND_ROWS * COLUMNS; i += THREADS) {
+    for (u32 i = thread_index() + THREADS; MANY_OUTPUTS && i < output_count(&share); i += THREADS) {
         output = locate_output(a, &share, run, i);
         load_output_operands(a, env, &share, &output);
         finish_output(a, env, &share, &output, partials);

@@ -53,12 +53,13 @@ INLINE void run(const PackArgs *a, Env env) {
     Column column = open_column(env, &a->input, a->input.length, place, slots);
     float factor = 1;
     if (PACKING == PACK_BYTES || PACKING == PACK_FLOATS)
-        store_records(env, &column,
+        store_records(env, &column, 1, 0,
                       at(env, a->packed.values) + (u64)index * divide_up(column.length, TILE_LENGTH) * RECORD_BYTES);
     else factor = store_image(a, env, &column, index, slots + 2 * WARPS);
-    if (NORM == RMS_NORM)
-        factor *= norm_factor(&a->input, column.length, reduce_group(env, SUM, slots, column.squares));
-    if (thread_index() == 0) ((GLOBAL float *)at(env, a->packed.factors))[index] = factor;
+    const float rms =
+        NORM == RMS_NORM ? norm_factor(&a->input, column.length, reduce_group(env, SUM, slots, column.squares)) : 1;
+    if (thread_index() == 0) ((GLOBAL float *)at(env, a->packed.factors))[index] = factor * rms;
+    if (KEEPS_INPUT) keep_column(env, &a->input, column, group_index(), rms);
 }
 
 KERNEL(PackArgs, run)

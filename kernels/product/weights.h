@@ -7,6 +7,9 @@
 
 #define DENSE is_dense(FORMAT_0)
 
+// A band has BAND_HEIGHT rows. That is BAND_ROWS but for dense matrix-vector products, whose lanes take one row each.
+#define LANE_ROWS (BAND_HEIGHT == BAND_ROWS ? 2 : 1)
+
 // A model's weights have their length compiled in.
 INLINE u32 product_length(const ProductArgs *a) { return LENGTH ? LENGTH : a->input.length; }
 INLINE u32 tiles_along(const ProductArgs *a) { return divide_up(product_length(a), TILE_LENGTH); }
@@ -45,7 +48,7 @@ INLINE Band band_at(const ProductArgs *a, Env env, BandId id, Place batch) {
     UNROLLED(m, MATRICES) {
         if (m && id.matrix == m) matrix = a->matrices[m];
     }
-    const u32 row = min(id.index, (matrix.rows - 1) / BAND_ROWS) * BAND_ROWS;
+    const u32 row = min(id.index, (matrix.rows - 1) / BAND_HEIGHT) * BAND_HEIGHT;
     const u32 i2 = ROUTED ? (u32)max(batch.picked, 0) : BATCHED ? batch.i[2] / a->repeats[0] : 0;
     const u32 i3 = BATCHED && !ROUTED ? batch.i[3] / a->repeats[1] : 0;
     const Band band = {row_at(env, &matrix.weights, row, i2, i3), matrix.weights.stride[1], matrix.rows - 1 - row};
@@ -60,7 +63,7 @@ typedef struct {
 } Strip;
 
 INLINE Strip strip_at(const ProductArgs *a, u32 format, Band band, u32 k, u32 lane) {
-    Strip s = {{band_row(band, lane / 4 * 2), band_row(band, lane / 4 * 2 + 1)},
+    Strip s = {{band_row(band, lane / 4 * LANE_ROWS % BAND_HEIGHT), band_row(band, lane / 4 * 2 + 1)},
                k * TILE_LENGTH,
                product_length(a),
                lane / 4,

@@ -20,7 +20,7 @@ INLINE u8 *weights_slot(Env env, u32 slot, u32 tile) {
 
 // A lane for each tile of a stage.
 INLINE void stream_weights(const ProductArgs *a, Env env) {
-    if (!EARLY) await_predecessor(env);
+    if (ROUTED) await_predecessor(env);
     const u32 across = column_tiles(a, env), lane = lane_index();
     Ring ring = {0, 0};
     for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
@@ -76,7 +76,7 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
         if (round == 0) await_signal(input_full(env, rings->input.slot), rings->input.lap);
         open_multiplies();
         UNROLLED(i, STEPS_AHEAD * BANDS) {
-            start_multiply(sums[i % BANDS], fragments[i],
+            start_multiply(ADD_COLUMNS, sums[i % BANDS], fragments[i],
                            input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
         }
         close_multiplies();
@@ -129,7 +129,7 @@ INLINE void run(const ProductArgs *a, Env env) {
     if (thread_index() < INPUT_DEPTH + DEPTH) {
         init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? 1 : STAGE_TILES);
         init_signal(input_free(env, thread_index()), MULTIPLIERS);
-        publish_signals();
+        publish_shared();
     }
     group_barrier();
 

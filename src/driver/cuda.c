@@ -228,7 +228,7 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
     bool ok = bind(queue->adapter);
     for (const Launch *l = launches; ok && l < launches + count; l++) {
         u64 no_stamps = 0;
-        void *parameters[] = {(void *)l->args, &no_stamps};
+        void *parameters[] = {(void *)l->args, &no_stamps, (void *)&l->admits_late};
         CudaLaunchAttribute early = {.id = CUDA_LAUNCH_PROGRAMMATIC, .value = {1}};
         const CudaLaunchConfig config = {{l->groups, 1, 1},
                                          {l->threads, 1, 1},
@@ -244,7 +244,7 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
 // Adds the node, or changes it once the graph is executable.
 static bool set_node(Recording *r, size_t i, const Launch *l) {
     u64 stamps = r->stamps.address ? r->stamps.address + i * sizeof(LaunchTimes) : 0;
-    void *parameters[] = {(void *)l->args, &stamps};
+    void *parameters[] = {(void *)l->args, &stamps, (void *)&l->admits_late};
     const CudaKernelNode node = {
         l->program->function, {l->groups, 1, 1}, {l->threads, 1, 1}, l->shared_bytes, parameters, NULL, NULL, NULL};
     if (r->executable) return CALL(cuGraphExecKernelNodeSetParams_v2, r->executable, r->nodes[i], &node);

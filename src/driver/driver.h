@@ -49,8 +49,9 @@ typedef struct {
 typedef struct {
     const Program *program;
     u32 groups, threads, shared_bytes;
-    u32 serial; // all earlier launches end before this one starts
-    u64 args_bytes;
+    u32 serial;      // all earlier launches end before this one starts
+    u32 admits_late; // all earlier launches end before the next one starts
+    u32 args_bytes;
     void *buffers[MAX_LAUNCH_BUFFERS];
     u64 args[MAX_ARGS_BYTES / 8];
 } Launch;

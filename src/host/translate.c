@@ -134,6 +134,21 @@ static bool locate(const HostTensor *t, View *view) {
                      t->name);
 }
 
+// Then being in place is only a choice of address, since nobody else can see what is overwritten.
+static bool replaces_private_source(Translator *tr, const HostTensor *t, const Node *node) {
+    const HostTensor *source = t->sources[0];
+    return is_step(node->op) && t->view_of == source && node->sources[0].producer != NO_NODE && host.has_use_counts &&
+           !(source->flags & HOST_FLAG_OUTPUT) && host_use_count(tr->source, source) == 1;
+}
+
+// An op in place writes into another tensor, so whatever shares that memory must be where the host put it.
+static void keep_shared_memory(Translator *tr, const HostTensor *t, Graph *graph, Node *node) {
+    node->kept = true;
+    keep(graph, producer_of(tr, t->view_of));
+    for (int i = 0; i < HOST_SOURCES; i++)
+        if (t->sources[i] && t->sources[i]->view_of == t->view_of) keep(graph, producer_of(tr, t->sources[i]));
+}
+
 static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     const i32 index = (i32)graph->nodes.count;
     Node *node = &graph->nodes.items[index];
@@ -151,9 +166,8 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
         Node *producer = &graph->nodes.items[view->producer];
         if (!producer->uses++) producer->first_reader = index;
     }
-    // An op in place writes into another tensor, so both must be where the host put them.
-    node->kept = t->view_of || !host.has_use_counts;
-    if (t->view_of) keep(graph, producer_of(tr, t->view_of));
+    node->kept = !host.has_use_counts;
+    if (t->view_of && !replaces_private_source(tr, t, node)) keep_shared_memory(tr, t, graph, node);
     graph->names.items[graph->nodes.count++] = t->name;
     return locate(t, &node->result);
 }

@@ -32,7 +32,7 @@ bool draft_finish(Draft *draft, Jit *jit, Grid grid, const void *args, size_t ar
                        .threads = (u32)grid.threads,
                        .shared_bytes = (u32)grid.shared_bytes,
                        .serial = true,
-                       .args_bytes = args_bytes};
+                       .args_bytes = (u32)args_bytes};
     memcpy(launch->buffers, draft->buffers, sizeof draft->buffers);
     memcpy(launch->args, args, args_bytes);
     return launch->program;

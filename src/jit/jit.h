@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "driver/driver.h"
 
-#define MAX_CONSTANTS 40
+#define MAX_CONSTANTS 48
 
 typedef struct {
     const char *name;

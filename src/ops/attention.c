@@ -5,6 +5,7 @@
 #include "ops/ops.h"
 
 #define LARGEST_TILE_HEAD 256
+#define WGMMA_ROWS 128
 #define LARGEST_FRESH_GROUP 32
 #define UNSPLIT_KEYS 256 // merging splits costs about as much as reading so many
 
@@ -138,13 +139,52 @@ static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 
     for (int i = KEYS; i <= VALUES; i++) reads_early(b, work[i].rows);
     for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
     const u64 key_size = round_up(s[KEYS].extent[0], 32);
-    return group * (key_size + 4) * sizeof(float) + key_size * (2 + sizeof(float)) +
-           round_up(s[VALUES].extent[0], 64) * 2;
+    return group * (2 * key_size + 64) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2 +
+           round_up(group, 4) * sizeof(float);
+}
+
+// With no `row_warps`, all warps share the rows.
+static void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
+    const View *s = node->sources, *mask = &s[MASK];
+    constant(b, "GROUP", s[QUERIES].extent[2] / s[KEYS].extent[2]);
+    constant(b, "OCTETS", octets);
+    constant(b, "ROW_WARPS", row_warps);
+    constant(b, "SHARED_ROWS", !row_warps);
+    constant(b, "SKIPS",
+             mask->format && mask->extent[2] == 1 && s[KEYS].extent[1] % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
+}
+
+static u64 wgmma_groups(const Node *node) {
+    const View *s = node->sources;
+    return divide_up(s[QUERIES].extent[1] * s[QUERIES].extent[2] / s[KEYS].extent[2], WGMMA_ROWS) * s[KEYS].extent[2] *
+           s[KEYS].extent[3];
+}
+
+// It has no split of the keys, so it needs rows enough for a good part of the device.
+static bool suits_wgmma(const Builder *b, const Node *node) {
+    const View *s = node->sources;
+    return b->adapter->wgmma && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 &&
+           s[KEYS].extent[1] <= KEYS_PER_STAGE * KIB(16) &&
+           s[QUERIES].extent[1] * s[QUERIES].extent[2] >= WGMMA_ROWS / 2 * s[KEYS].extent[2] &&
+           knob("WGA", 4) * wgmma_groups(node) >= b->adapter->units - 4;
+}
+
+static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
+    const View *s = node->sources;
+    AttentionArgs args = start_attention(b, "wgmma_attention", node, queries);
+    args.row_tiles = (u32)(wgmma_groups(node) / args.key_heads / queries->extent[3]);
+    define_rows(b, node, 2, WGMMA_ROWS / 16);
+    constant(b, "SPLIT", false);
+    const u64 stage = (round_up(s[KEYS].extent[0], 64) + round_up(s[VALUES].extent[0], 64)) * 2 * KEYS_PER_STAGE;
+    const Grid grid = {.groups = wgmma_groups(node),
+                       .threads = 2 * WGMMA_ROWS + 128,
+                       .shared_bytes = ATTENTION_STAGES * (stage + 16) + divide_up(args.key_count, KEYS_PER_STAGE)};
+    return submit_launch(b, grid, &args, sizeof args);
 }
 
 // `fresh` is NULL unless the launch prepares one token's heads itself.
 static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh) {
-    const View *s = node->sources, *mask = &s[MASK];
+    const View *s = node->sources;
     const Adapter *adapter = b->adapter;
     const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group,
               sets = s[KEYS].extent[2] * queries->extent[3];
@@ -154,7 +194,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const u64 warps = shared_rows && 8 * partial_bytes + KIB(12) <= adapter->group_shared_bytes ? 8 : 4;
 
     AttentionArgs args = start_attention(b, "tile_attention", node, queries);
-    describe_heads(b, fresh, fresh ? MAX_JOBS : 0, &args.fresh);
+    describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
     args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
     const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
     args.splits = shared_rows && args.key_count > knob("UNSPLIT", UNSPLIT_KEYS)
@@ -166,20 +206,15 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
         args.partials = address_of(b, &partials);
         args.counters = draft_address(&b->draft, &b->scratch->memory, 0);
     }
-    constant(b, "GROUP", group);
-    constant(b, "OCTETS", octets);
-    constant(b, "SHARED_ROWS", shared_rows);
+    define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "SKIPS",
-             mask->format && mask->extent[2] == 1 && args.key_count % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
     if (fresh && adapter->dependent_launch) {
         grid.groups = larger(grid.groups, adapter->units);
-        grid.shared_bytes = resident_shared_bytes(adapter, grid.shared_bytes);
-        grid.registers = s[KEYS].extent[0] <= 128 ? knob("ATT_REGS", 128) : 0;
+        if (s[KEYS].extent[0] <= 128) make_resident(adapter, &grid);
     }
     return submit_launch(b, grid, &args, sizeof args);
 }
@@ -198,7 +233,8 @@ static bool emit(Builder *b, const Fusion *fusion) {
         queries.offset = work[QUERIES].result.offset = made.offset;
         if (!emit_heads(b, work, MAX_JOBS)) return false;
     }
-    return suits_tiles(b, node, &queries) ? emit_tiles(b, node, &queries, NULL) : emit_plain(b, node, &queries);
+    if (!suits_tiles(b, node, &queries)) return emit_plain(b, node, &queries);
+    return suits_wgmma(b, node) ? emit_wgmma(b, node, &queries) : emit_tiles(b, node, &queries, NULL);
 }
 
 const Family attention_family = {refusal, emit};

@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 
-#define LONGEST_OVERLAP 256  // launches; bounds the search in reads_early
+#define LONGEST_OVERLAP 256 // launches; bounds the search in reads_early
+#define REGISTERS_PER_UNIT 65536
 #define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
 
 Address address_of(Builder *b, const View *view) {
@@ -24,23 +25,30 @@ View temporary(Builder *b, u64 bytes) {
     return view;
 }
 
-// A launch ends only after its predecessor, so one serial launch after the writer settles all earlier writes.
+// A launch ends only after its predecessor. So the launch after the writer settles that write and all earlier ones, if
+// it holds back its own successor until it is released, or if it is the reader and starts late itself.
 void reads_early(Builder *b, const View *view) {
     const Range range = view_range(view);
-    for (size_t i = b->writes.count; view->format && i-- > 0 && b->writes.items[i].launch >= b->last_serial;) {
+    for (size_t i = b->writes.count; view->format && i-- > 0 && b->writes.items[i].launch >= b->first_unsettled;) {
         if (!ranges_overlap(b->writes.items[i].range, range)) continue;
-        b->last_serial = b->writes.items[i].launch + 1;
-        if (b->last_serial < b->launches.count) b->launches.items[b->last_serial].serial = true;
+        b->first_unsettled = b->writes.items[i].launch + 1;
+        if (b->first_unsettled < b->launches.count) b->launches.items[b->first_unsettled].admits_late = true;
     }
+}
+
+bool written_by_last_launch(const Builder *b, const View *view) {
+    for (size_t i = b->writes.count; i-- > 0 && b->writes.items[i].launch + 1 == b->launches.count;)
+        if (ranges_overlap(b->writes.items[i].range, view_range(view))) return true;
+    return false;
 }
 
 bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes) {
     const size_t index = b->launches.count;
-    if (!RESERVE(b->launches, index + 1) ||
-        !draft_finish(&b->draft, &b->heap->jit, grid, args, args_bytes, &b->launches.items[index]))
-        return false;
-    if (index - b->last_serial >= LONGEST_OVERLAP) b->last_serial = index;
-    b->launches.items[index].serial = index == b->last_serial;
+    if (!RESERVE(b->launches, index + 1)) return false;
+    Launch *launch = &b->launches.items[index];
+    if (!draft_finish(&b->draft, &b->heap->jit, grid, args, args_bytes, launch)) return false;
+    launch->serial = index == b->first_unsettled;
+    if (index - b->first_unsettled >= LONGEST_OVERLAP) launch->admits_late = true, b->first_unsettled = index;
     b->launches.count++;
     return true;
 }
@@ -51,4 +59,7 @@ bool note_write(Builder *b, const View *view) {
 }
 
 u64 resident_shared_limit(const Adapter *adapter) { return adapter->unit_shared_bytes / 2 - SYSTEM_SHARED; }
-u64 resident_shared_bytes(const Adapter *adapter, u64 needed) { return larger(needed, adapter->unit_shared_bytes / 3); }
+void make_resident(const Adapter *adapter, Grid *grid) {
+    grid->shared_bytes = larger(grid->shared_bytes, adapter->unit_shared_bytes / 3);
+    grid->registers = smaller(REGISTERS_PER_UNIT / 2 / grid->threads / 8 * 8, 128);
+}

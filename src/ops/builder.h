@@ -20,8 +20,8 @@ typedef struct {
     Buffer *scratch;
     u64 scratch_top, scratch_peak;
     LIST(Launch) launches;
-    LIST(Write) writes; // of the launches that may still be running
-    size_t last_serial;
+    LIST(Write) writes;     // of the launches that may still be running
+    size_t first_unsettled; // launches before it have ended when a new one starts
     Draft draft;
 } Builder;
 
@@ -39,6 +39,8 @@ View temporary(Builder *b, u64 bytes);
 // The launch being drafted reads this before it awaits its predecessor.
 void reads_early(Builder *b, const View *view);
 
+bool written_by_last_launch(const Builder *b, const View *view);
+
 bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes);
 
 // The launches so far have written this.
@@ -47,4 +49,4 @@ bool note_write(Builder *b, const View *view);
 // Under dependent launch, a decoding step runs best with one work-group of each of two launches on every unit: the
 // running one, and the next, which fetches ahead. Shared memory is padded so that exactly two fit.
 u64 resident_shared_limit(const Adapter *adapter);
-u64 resident_shared_bytes(const Adapter *adapter, u64 needed);
+void make_resident(const Adapter *adapter, Grid *grid);

@@ -4,11 +4,12 @@
 #include "graph/graph.h"
 
 #define MAX_CHAINS 3
+#define LONGEST_CHAIN 16
 
 // Each node reads the result of the one before it, and nothing else does.
 typedef struct {
     u32 count;
-    i32 nodes[MAX_STEPS + 2];
+    i32 nodes[LONGEST_CHAIN];
 } Chain;
 
 typedef struct {
@@ -18,7 +19,14 @@ typedef struct {
     // Each is an anchor, then its steps, and perhaps a cast. Products that share an input have one each.
     Chain after[MAX_CHAINS];
     u32 count;
-    bool gated; // the second chain's result is an operand of a step in the first
+    bool keeps_input; // the result of before[0] has other readers
+    enum {
+        FORM_PLAIN,
+        FORM_GATED,  // the second chain's result is an operand of a step in the first
+        FORM_HALVED, // one product, whose two halves meet in a gate
+        FORM_SUMMED, // one expert product, whose slots before[1] and the anchor of after[1] add up
+        FORM_CHOICE  // a choice of experts: see choice.c
+    } form;
 } Fusion;
 
 static inline i32 chain_end(const Chain *chain) { return chain->nodes[chain->count - 1]; }

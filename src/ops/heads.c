@@ -5,6 +5,8 @@
 
 #include "ops/ops.h"
 
+#define HEAD_LANES 16
+
 enum {
     DIMENSIONS = 1,
     MODE,
@@ -49,7 +51,7 @@ static Rotation rotation_of(Builder *b, const Node *rope) {
     return r;
 }
 
-void describe_heads(Builder *b, const HeadWork *work, u32 count, HeadsArgs *args) {
+void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args) {
     static const char *const NAMES[MAX_JOBS] = {"JOB_0", "JOB_1", "JOB_2"};
     const Node *rope = NULL;
     u64 size = 1;
@@ -70,7 +72,8 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, HeadsArgs *args
     }
     for (u32 i = count; i < MAX_JOBS; i++) constant(b, NAMES[i], 0);
     if (rope) args->rotation = rotation_of(b, rope);
-    constant(b, "HEAD_PAIRS", divide_up(size, 2 * (u64)HEAD_LANES));
+    constant(b, "HEAD_LANES", lanes);
+    constant(b, "HEAD_PAIRS", divide_up(size, 2 * lanes));
     constant(b, "HALVES_PAIR", rope && rope->parameters[MODE] == MODE_HALVES);
     constant(b, "FACTORS", rope && rope->sources[2].format);
 }
@@ -81,7 +84,7 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     start_launch(b, "heads");
     HeadsArgs args = {.tokens = (u32)work->source.extent[2],
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
-    describe_heads(b, work, count, &args);
+    describe_heads(b, work, count, HEAD_LANES, &args);
     const Grid grid = {
         .groups = tokens * args.shares, .threads = threads, .shared_bytes = 2 * sizeof(float) * args.rotation.pairs};
     return submit_launch(b, grid, &args, sizeof args);

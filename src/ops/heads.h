@@ -15,7 +15,7 @@ typedef struct {
 // True if two ROPE nodes turn by the same angles.
 bool same_rotation(const Node *a, const Node *b);
 
-// For the launch being drafted.
-void describe_heads(Builder *b, const HeadWork *work, u32 count, HeadsArgs *args);
+// For the launch being drafted, in which so many lanes share a head.
+void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args);
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count);

@@ -8,14 +8,19 @@
 // Expert products are seen as batches of one column, by slot and token.
 typedef struct {
     const Fusion *fusion;
-    const Node *nodes[MAX_MATRICES];
+    const Node *first;
+    u32 count;                        // of matrices
+    View weights[MAX_MATRICES];       // a halved product has two
+    View results[MAX_MATRICES];       // absent for the second of a gated pair
     View input;                       // of the norm, if there is one
     const Node *norm;                 // may be absent
     const View *gain, *bias, *routes; // likewise
+    const View *kept_input;           // likewise: where the norm's result must go as well
     u64 length, tiles, columns, batches;
-    u64 slot_bytes; // of the largest tile
-    bool dense, tiled;
-    bool early; // the weights are known, and settled, before the launch is released
+    u64 slots;       // that are summed, or 1
+    u64 band_height; // rows
+    u64 slot_bytes;  // of the largest tile
+    bool gated, dense, tiled;
 } Product;
 
 // True if two products that share an input can run as one launch.
@@ -27,6 +32,7 @@ u64 product_bands(const Product *p, u64 multiple);
 // The constants and arguments that every product kernel takes.
 void start_product(Builder *b, const char *kernel, const Product *p, u64 band_multiple, ProductArgs *args);
 
+Routes describe_ids(Builder *b, const Product *p);
 Input describe_input(Builder *b, const Product *p, u32 packing);
 
 typedef struct {
@@ -39,5 +45,7 @@ typedef struct {
 bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed);
 Packed describe_packed(Builder *b, const PackedInput *packed);
 
-bool emit_matvec(Builder *b, const Product *p);
+bool has_aligned_runs(const View *view);
+
+bool emit_matvec(Builder *b, Product *p);
 bool emit_tile_product(Builder *b, const Product *p);

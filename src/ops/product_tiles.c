@@ -11,7 +11,7 @@ typedef struct {
     u64 splits;
 } Tiling;
 
-static u64 own_bands(const Product *p, const Tiling *t) { return p->fusion->gated ? 1 : t->bands; }
+static u64 own_bands(const Product *p, const Tiling *t) { return p->gated ? 1 : t->bands; }
 
 // The four warps of a wgmma run the same code, so they must have the same matrix.
 static u64 band_multiple(const Product *p, const Tiling *t) { return 4 * own_bands(p, t); }
@@ -19,7 +19,7 @@ static u64 band_multiple(const Product *p, const Tiling *t) { return 4 * own_ban
 static u64 row_tiles(const Product *p, const Tiling *t) {
     return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t));
 }
-static u64 experts(const Product *p) { return p->nodes[0]->sources[0].extent[2]; }
+static u64 experts(const Product *p) { return p->weights[0].extent[2]; }
 static u64 stage_bytes(const Product *p, const Tiling *t) { return t->multipliers * t->bands * p->slot_bytes; }
 
 // The choice depends on a bucket of the column count, so that a server soon stops compiling.
@@ -47,19 +47,19 @@ static double wgmma_cost(const Adapter *adapter, const Product *p, const Tiling 
 }
 
 static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t) {
-    if (knob("MULT", 0) && t->multipliers != knob("MULT", 0) && !p->fusion->gated) return false;
-    if (knob("GMULT", 0) && t->multipliers != knob("GMULT", 0) && p->fusion->gated) return false;
-    if (knob("BANDS", 0) && t->bands != knob("BANDS", 0) && !p->fusion->gated) return false;
-    if (knob("WIDTH", 0) && t->width != knob("WIDTH", 0) && !p->fusion->gated) return false;
+    if (knob("MULT", 0) && t->multipliers != knob("MULT", 0) && !p->gated) return false;
+    if (knob("GMULT", 0) && t->multipliers != knob("GMULT", 0) && p->gated) return false;
+    if (knob("BANDS", 0) && t->bands != knob("BANDS", 0) && !p->gated) return false;
+    if (knob("WIDTH", 0) && t->width != knob("WIDTH", 0) && !p->gated) return false;
     const u64 sums = t->bands * t->width / 2, most_sums = t->multipliers <= 8    ? 128
                                                           : t->multipliers == 12 ? 64 / t->bands
                                                                                  : 32 / t->bands / t->bands;
     const u64 shared = (p->tiled ? 2 * stage_bytes(p, t) : 0) + 4 * t->width * IMAGE_ROW + SIGNAL_BYTES;
-    return sums <= most_sums && shared <= adapter->group_shared_bytes && (t->bands == 2 || !p->fusion->gated);
+    return sums <= most_sums && shared <= adapter->group_shared_bytes && (t->bands == 2 || !p->gated);
 }
 
 static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
-    Tiling best = {8, p->fusion->gated ? 2 : 1, 16, 1}, t;
+    Tiling best = {8, p->gated ? 2 : 1, 16, 1}, t;
     double least = 1e30;
     const u64 most_splits = p->routes ? 1 : smaller(p->tiles, knob("SPLITS", MOST_SPLITS));
     for (t.width = 16; t.width <= clamped(power_of_two_from(typical_columns(p)), 16, 256); t.width *= 2)
@@ -107,10 +107,7 @@ static bool emit_route(Builder *b, const Product *p, u64 width, Workspace *w) {
     w->tile_count = temporary(b, sizeof(u32));
     start_launch(b, "route");
     constant(b, "WIDTH", width);
-    const Operand ids = operand_of(b, p->routes);
-    RouteArgs args = {{.ids = {ids.at, {0, 0, ids.stride[0], ids.stride[1]}}, .experts = (u32)experts(p)},
-                      (u32)p->routes->extent[0],
-                      (u32)p->routes->extent[1]};
+    RouteArgs args = {describe_ids(b, p), (u32)p->routes->extent[0], (u32)p->routes->extent[1]};
     describe_routes(b, w, &args.routes);
     const Grid grid = {
         .groups = 1, .threads = b->adapter->ptx ? 1024 : THREADS, .shared_bytes = 2 * (experts(p) + 1) * sizeof(u32)};
@@ -156,7 +153,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     if (p->routes && !emit_route(b, p, t.width, &w)) return false;
     if (!emit_pack(b, p, p->dense ? PACK_DENSE_HALVES : PACK_BLOCK_HALVES, &w.packed)) return false;
     if (t.splits > 1)
-        w.partial_sums = temporary(b, t.splits * (p->fusion->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
+        w.partial_sums = temporary(b, t.splits * (p->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
 
     ProductArgs args;
     start_tiles(b, wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);

@@ -47,16 +47,101 @@ static void join_pair(const Grouping *g, Fusion *fusion, u32 *steps_left) {
         !has_dense_rows(&g->nodes[join].result) || is_copy(g->nodes[chain_end(&fusion->after[0])].op) ||
         is_copy(g->nodes[chain_end(&fusion->after[1])].op))
         return;
-    fusion->gated = true;
+    fusion->form = FORM_GATED;
     chain_add(&fusion->after[0], join);
     --*steps_left;
     extend_chain(g, &fusion->after[0], steps_left, suits_epilogue);
 }
 
+// Gate and up may be the two halves of one matrix.
+static void join_halves(const Grouping *g, Fusion *fusion) {
+    const i32 n = fusion->after[0].nodes[0];
+    const Node *product = &g->nodes[n];
+    if (product->kept || product->uses != 2 || !is_free(g, product->first_reader) ||
+        product->result.extent[0] % (2 * (u64)BAND_ROWS))
+        return;
+    const Node *gate = &g->nodes[product->first_reader];
+    View low = product->result, high;
+    low.extent[0] /= 2, high = low, high.offset += low.extent[0] * sizeof(float);
+    const View *x = &gate->sources[0], *y = &gate->sources[1];
+    if (!is_step(gate->op) || gate->op == OP_ADD_ID || x->producer != n || y->producer != n ||
+        !has_dense_rows(&gate->result) ||
+        !((same_view(x, &low) && same_view(y, &high)) || (same_view(x, &high) && same_view(y, &low))))
+        return;
+    fusion->form = FORM_HALVED;
+    chain_add(&fusion->after[0], product->first_reader);
+}
+
+static bool is_slot(const View *view, const Node *slots, i32 producer, u64 slot) {
+    const View expected = {slots->result.buffer,
+                           slots->result.offset + slot * slots->result.stride[1],
+                           {slots->result.extent[0], 1, 1, 1},
+                           {sizeof(float)},
+                           FORMAT_F32,
+                           false,
+                           producer};
+    return view->producer == producer && same_view(view, &expected);
+}
+
+static bool follows_sum(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
+    (void)g, (void)chain;
+    return step->op != OP_ADD_ID && !operand_repeats(operand, &step->result);
+}
+
+// One token's weighted experts are added up, slot by slot, in a chain of ADDs.
+static void join_slots(const Grouping *g, Fusion *fusion, u32 *steps_left) {
+    const i32 end = chain_end(&fusion->after[0]);
+    const Node *slots = &g->nodes[end];
+    const u64 count = slots->result.extent[1];
+    if (slots->kept || slots->uses != count || count < 2 || count > MAX_SLOTS || view_rows(&slots->result) != count ||
+        is_copy(slots->op))
+        return;
+    Chain adds = {0};
+    for (i32 n = slots->first_reader; adds.count + 1 < count; n = sole_reader(g, n)) {
+        if (!is_free(g, n) || g->nodes[n].op != OP_ADD ||
+            !is_slot(&g->nodes[n].sources[1], slots, end, adds.count + 1) ||
+            !(adds.count || is_slot(&g->nodes[n].sources[0], slots, end, 0)) || !has_dense_rows(&g->nodes[n].result))
+            return;
+        chain_add(&adds, n);
+    }
+    fusion->form = FORM_SUMMED;
+    chain_add(&fusion->after[1], adds.nodes[--adds.count]);
+    fusion->before[1] = adds;
+    extend_chain(g, &fusion->after[1], steps_left, follows_sum);
+}
+
+static i32 last_member(const Fusion *fusion) {
+    i32 last = 0;
+    for (u32 c = 0; c < MAX_CHAINS && fusion->after[c].count; c++)
+        last = (i32)larger(last, chain_end(&fusion->after[c]));
+    return last;
+}
+
+static u32 uses_up_to(const Grouping *g, i32 producer, i32 last) {
+    u32 uses = 0;
+    for (i32 n = producer + 1; n <= last; n++)
+        for (u32 i = 0; i < g->nodes[n].source_count; i++) uses += g->nodes[n].sources[i].producer == producer;
+    return uses;
+}
+
+// A norm that others read too, later, is written as a by-product.
+static i32 prologue_end(const Grouping *g, const View *input, const Fusion *fusion, bool *kept) {
+    const i32 first = fusion->after[0].nodes[0], n = absorbable_producer(g, input, fusion->count);
+    *kept = n == NO_NODE;
+    if (!*kept || !is_free(g, input->producer)) return n;
+    const Node *end = &g->nodes[input->producer];
+    const bool writable = g->nodes[first].op == OP_MUL_MAT && input->format == FORMAT_F32 &&
+                          same_view(input, &end->result) && is_contiguous(input) && has_aligned_runs(input);
+    const bool first_readers =
+        first - input->producer <= REACH && uses_up_to(g, input->producer, last_member(fusion)) == fusion->count;
+    return writable && first_readers ? input->producer : NO_NODE;
+}
+
 // A layer norm may have a gain and a bias, and an RMS norm a gain.
 static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
     static const Op ENDINGS[] = {OP_ADD, OP_MUL};
-    i32 found[3], count = 0, n = absorbable_producer(g, input, fusion->count);
+    bool kept;
+    i32 found[3], count = 0, n = prologue_end(g, input, fusion, &kept);
     for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
         if (n == NO_NODE || g->nodes[n].op != ENDINGS[i] || !is_row_vector(&g->nodes[n].sources[1], input) ||
             g->nodes[n].result.extent[0] != input->extent[0])
@@ -71,15 +156,15 @@ static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
     if ((norm->op != OP_NORM && (norm->op != OP_RMS_NORM || biased)) || source->extent[0] != input->extent[0] ||
         !(same_extents(source, input) ? has_dense_rows(source) : is_contiguous(source)))
         return;
+    fusion->keeps_input = kept;
     chain_add(&fusion->before[0], n);
     while (count) chain_add(&fusion->before[0], found[--count]);
 }
 
 // In the place of its last member, unless one of its results is needed sooner.
 static i32 choose_position(const Grouping *g, const Fusion *fusion) {
-    i32 last = 0;
-    for (u32 c = 0; c < fusion->count; c++) last = (i32)larger(last, chain_end(&fusion->after[c]));
-    for (u32 c = 0; c < fusion->count && !fusion->gated; c++) {
+    const i32 last = last_member(fusion);
+    for (u32 c = 0; c < fusion->count && fusion->form == FORM_PLAIN; c++) {
         const i32 reader = g->nodes[chain_end(&fusion->after[c])].first_reader;
         if (reader != NO_NODE && g->members[reader].position < last) return fusion->after[0].nodes[0];
     }
@@ -93,6 +178,9 @@ bool fuse_products(Grouping *g, i32 n) {
     for (u32 c = 0; c < fusion.count; c++) extend_chain(g, &fusion.after[c], &steps_left, suits_epilogue);
     separate_chains(g, &fusion, &steps_left);
     if (fusion.count == 2) join_pair(g, &fusion, &steps_left);
-    add_prologue(g, &g->nodes[n].sources[1], &fusion);
+    if (fusion.count == 1 && fusion.after[0].count == 1) join_halves(g, &fusion);
+    if (fusion.count == 1 && fusion.form == FORM_PLAIN && g->nodes[n].op == OP_MUL_MAT_ID)
+        join_slots(g, &fusion, &steps_left);
+    if (fusion.form != FORM_SUMMED) add_prologue(g, &g->nodes[n].sources[1], &fusion);
     return add_fusion(g, &fusion, choose_position(g, &fusion));
 }

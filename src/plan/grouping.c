@@ -47,20 +47,27 @@ void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule acc
     }
 }
 
-static void claim(Grouping *g, const Chain *chain, u8 index, bool ends_written, i32 position) {
+static void claim(Grouping *g, const Chain *chain, u8 index, bool written, i32 position) {
     for (u32 i = 0; i < chain->count; i++) {
         Member *member = &g->members[chain->nodes[i]];
         member->fusion = (i32)g->fusions.count, member->position = position, member->chain = index;
-        member->unwritten = i + 1 < chain->count || !ends_written;
+        member->held = member->unwritten = i + 1 < chain->count || !written;
     }
+}
+
+static bool ends_written(const Fusion *fusion, u8 c) {
+    return !(fusion->form == FORM_GATED && c == 1) && !(fusion->form == FORM_SUMMED && c == 0);
 }
 
 bool add_fusion(Grouping *g, const Fusion *fusion, i32 position) {
     for (u8 c = 0; c < MAX_CHAINS; c++) {
         const Chain *before = &fusion->before[c];
-        claim(g, before, MAX_CHAINS, before->count && g->nodes[chain_end(before)].kept, position);
-        claim(g, &fusion->after[c], c, c == 0 || !fusion->gated, position);
+        claim(g, before, MAX_CHAINS,
+              before->count && (g->nodes[chain_end(before)].kept || (c == 0 && fusion->keeps_input)), position);
+        claim(g, &fusion->after[c], c, ends_written(fusion, c), position);
     }
+    if (fusion->keeps_input) g->members[chain_end(&fusion->before[0])].held = true;
+    if (fusion->form == FORM_CHOICE) g->members[fusion->after[0].nodes[0]].held = true;
     return APPEND(g->fusions, *fusion);
 }
 
@@ -88,6 +95,8 @@ bool group_nodes(Grouping *g) {
         g->members[n] = (Member){.fusion = NO_FUSION, .position = n, .alone = g->members[n].alone};
     for (i32 n = 0; ok && n < g->count; n++)
         if (g->nodes[n].op == OP_FLASH_ATTN_EXT && is_free(g, n)) ok = fuse_attention(g, n);
+    for (i32 n = 0; ok && n < g->count; n++)
+        if (g->nodes[n].op == OP_ARGSORT && is_free(g, n)) ok = fuse_choice(g, n);
     for (i32 n = 0; ok && n < g->count; n++)
         if (is_product(g->nodes[n].op) && is_free(g, n)) ok = fuse_products(g, n);
     for (i32 n = 0; ok && n < g->count; n++)

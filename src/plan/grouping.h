@@ -12,6 +12,7 @@ typedef struct {
     i32 position;   // the fusion runs in this node's place
     u8 chain;       // which of the fusion's `after` chains has the node; MAX_CHAINS for a prologue
     bool unwritten; // the result never reaches memory
+    bool held;      // the fusion's own nodes take the result from registers
     bool alone;     // fusing the node has proved unsafe
     bool moved;     // the result lives in scratch memory
 } Member;
@@ -49,4 +50,5 @@ bool add_fusion(Grouping *g, const Fusion *fusion, i32 position);
 
 // Each adds a fusion around the node if its rule applies. False only on failure.
 bool fuse_attention(Grouping *g, i32 n);
+bool fuse_choice(Grouping *g, i32 n);
 bool fuse_products(Grouping *g, i32 n);

@@ -30,7 +30,7 @@ static bool settle_reads(Grouping *g, i32 reader, i32 writer) {
     const View *written = &g->nodes[writer].result;
     for (const View *read = node->sources; read < node->sources + node->source_count; read++) {
         if (read->producer == writer) {
-            const bool held = g->members[writer].unwritten && g->members[writer].fusion == g->members[reader].fusion;
+            const bool held = g->members[writer].held && g->members[writer].fusion == g->members[reader].fusion;
             if (!held && !is_ordered_in_kernel(g, reader, read, writer)) return false;
         } else if (touches_host_memory(g, written, writer) && touches_host_memory(g, read, read->producer) &&
                    read->buffer == written->buffer && ranges_overlap(view_range(read), view_range(written)) &&
@@ -100,12 +100,13 @@ static u64 assign_places(const Grouping *g, u64 start, Place *of_node) {
     u64 end = start;
     for (i32 position = 0; end && position < g->count; position++) {
         const Fusion *fusion = &g->fusions.items[g->members[position].fusion];
-        for (u32 c = 0; end && c < fusion->count && g->members[position].position == position; c++) {
-            const i32 n = chain_end(&fusion->after[c]);
-            if (!g->members[n].moved) continue;
-            const Range range = view_range(&g->nodes[n].result);
-            of_node[n].end = round_up(range.end - range.start, ALIGNMENT);
-            end = first_fit(&in_use, start, position, &of_node[n]) ? larger(end, of_node[n].end) : 0;
+        for (u32 c = 0; end && c < 2 * MAX_CHAINS && g->members[position].position == position; c++) {
+            const Chain *chain = c < MAX_CHAINS ? &fusion->before[c] : &fusion->after[c - MAX_CHAINS];
+            if (!chain->count || !g->members[chain_end(chain)].moved) continue;
+            const Range range = view_range(&g->nodes[chain_end(chain)].result);
+            Place *place = &of_node[chain_end(chain)];
+            place->end = round_up(range.end - range.start, ALIGNMENT);
+            end = first_fit(&in_use, start, position, place) ? larger(end, place->end) : 0;
         }
     }
     free(in_use.items);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "memory/tiles.h"
+#include "ops/choice.h"
 #include "ops/ops.h"
 #include "plan/hazards.h"
 
@@ -66,6 +67,11 @@ static bool note_writes(Builder *b, const Grouping *g, const Chain *chains) {
     return true;
 }
 
+static bool emit_fusion(Builder *b, const Fusion *fusion) {
+    return (fusion->form == FORM_CHOICE ? emit_choice
+                                        : family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit)(b, fusion);
+}
+
 // Returns the scratch memory that the launches need, or 0 on failure.
 static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scratch, u64 moved_end) {
     Builder b = {.adapter = scratch->heap->adapter,
@@ -80,8 +86,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
         if (g->members[n].position != n) continue;
         const Fusion *fusion = &g->fusions.items[g->members[n].fusion];
         b.scratch_top = moved_end;
-        ok = family_of(g->nodes[fusion->after[0].nodes[0]].op)->emit(&b, fusion) &&
-             note_writes(&b, g, fusion->before) && note_writes(&b, g, fusion->after) &&
+        ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before) && note_writes(&b, g, fusion->after) &&
              (!labelled || label_launches(graph, fusion, &b, &labels));
     }
     free(plan->launches), free(plan->labels), free(b.writes.items);

@@ -1,0 +1,70 @@
+// Merges the partial results of the warps, and then of the work-groups, that shared a set of rows.
+#include "attention/work.h"
+
+#define PARTIAL_FLOATS (VALUE_SIZE + PARTIAL_TAIL)
+
+// Four elements of one row, over some of the keys.
+typedef struct {
+    float4 sums;
+    float top, total;
+} Partial;
+
+INLINE float4 scaled(float4 v, float factor) {
+    return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+}
+
+INLINE Partial merge(Partial p, float4 sums, float4 tail) {
+    const float top = fmax(p.top, tail.x), old = fast_exp2(p.top - top), added = fast_exp2(tail.x - top);
+    const float4 kept = scaled(p.sums, old);
+    const Partial both = {make_float4(fma(sums.x, added, kept.x), fma(sums.y, added, kept.y),
+                                      fma(sums.z, added, kept.z), fma(sums.w, added, kept.w)),
+                          top, fma(tail.y, added, p.total * old)};
+    return both;
+}
+
+INLINE void store_result(const AttentionArgs *a, Env env, const Work *w, u32 row, u32 element, Partial p) {
+    GLOBAL float4 *result = (GLOBAL float4 *)row_at(env, &a->result, row_head(w, row), row / GROUP, w->sequence);
+    result[element / 4] = scaled(p.sums, result_factor(a, env, row_head(w, row), p.top, p.total));
+}
+
+// The work-group that finishes last merges the splits, in their own order, and leaves the counter at zero.
+INLINE bool finished_last(const AttentionArgs *a, Env env, const Work *w, LOCAL u32 *verdict) {
+    group_barrier();
+    if (thread_index() == 0) {
+        GLOBAL u32 *counter = (GLOBAL u32 *)at(env, a->counters) + w->tile;
+        device_fence();
+        *verdict = atomic_inc(counter) == a->splits - 1;
+        if (*verdict) *counter = 0;
+        device_fence();
+    }
+    group_barrier();
+    return *verdict;
+}
+
+INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL float *partials) {
+    const u32 quads = VALUE_SIZE / 4, pitch = PARTIAL_FLOATS / 4,
+              count = min((u32)ROWS, a->tokens * GROUP - w->first_row) * quads;
+    GLOBAL float4 *splits = (GLOBAL float4 *)at(env, a->partials) + (u64)w->tile * a->splits * ROWS * pitch;
+    const Partial nothing = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
+    group_barrier();
+    for (u32 i = thread_index(); i < count; i += THREADS) {
+        Partial p = nothing;
+        UNROLLED(warp, WARPS) {
+            LOCAL const float4 *row = (LOCAL const float4 *)partials + (warp * ROWS + i / quads) * pitch;
+            p = merge(p, row[i % quads], row[quads]);
+        }
+        GLOBAL float4 *row = splits + (w->split * ROWS + i / quads) * pitch;
+        if (!SPLIT) store_result(a, env, w, w->first_row + i / quads, i % quads * 4, p);
+        if (SPLIT) row[i % quads] = p.sums;
+        if (SPLIT && i % quads == 0) row[quads] = make_float4(p.top, p.total, 0.0f, 0.0f);
+    }
+    if (!SPLIT || !finished_last(a, env, w, (LOCAL u32 *)partials)) return;
+    for (u32 i = thread_index(); i < count; i += THREADS) {
+        Partial p = nothing;
+        _Pragma("unroll 8") for (u32 split = 0; split < a->splits; split++) {
+            GLOBAL const float4 *row = splits + (split * ROWS + i / quads) * pitch;
+            p = merge(p, row[i % quads], row[quads]);
+        }
+        store_result(a, env, w, w->first_row + i / quads, i % quads * 4, p);
+    }
+}

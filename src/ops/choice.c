@@ -1,0 +1,47 @@
+// A router's choice of experts: kernels/choice.cl. The fusion's chains are
+//   before[0]  SOFT_MAX or SIGMOID, if any     before[1]  ADD of a bias that only the order sees, if any
+//   after[0]   ARGSORT                         after[1]   GET_ROWS; SOFT_MAX, or SUM_ROWS, CLAMP and DIV; SCALE
+#include "ops/choice.h"
+
+#include <math.h>
+
+#include "args/choice.h"
+
+bool emit_choice(Builder *b, const Fusion *fusion) {
+    const Node *sort = &b->nodes[fusion->after[0].nodes[0]], *lookup = &b->nodes[fusion->after[1].nodes[0]];
+    const Node *scores = fusion->before[0].count ? &b->nodes[fusion->before[0].nodes[0]] : NULL;
+    const Node *bias = fusion->before[1].count ? &b->nodes[fusion->before[1].nodes[0]] : NULL;
+    start_launch(b, "choice");
+    ChoiceArgs args = {.logits = address_of(b, &(scores ? scores
+                                                 : bias ? bias
+                                                        : sort)
+                                                    ->sources[0]),
+                       .bias = bias ? address_of(b, &bias->sources[1]) : 0,
+                       .order = address_of(b, &sort->result),
+                       .weights = address_of(b, &b->nodes[chain_end(&fusion->after[1])].result),
+                       .chosen = (u32)lookup->result.extent[1],
+                       .least_sum = -INFINITY,
+                       .most_sum = INFINITY,
+                       .scale = 1};
+    u32 weights = WEIGHTS_AS_GIVEN;
+    for (u32 i = 1; i < fusion->after[1].count; i++) {
+        const Node *node = &b->nodes[fusion->after[1].nodes[i]];
+        if (node->op == OP_SOFT_MAX) weights = WEIGHTS_BY_SOFTMAX;
+        if (node->op == OP_DIV) weights = WEIGHTS_BY_SUM;
+        if (node->op == OP_CLAMP) args.least_sum = float_parameter(node, 0), args.most_sum = float_parameter(node, 1);
+        if (node->op == OP_SCALE) args.scale = float_parameter(node, 0), args.addend = float_parameter(node, 1);
+    }
+    const u64 experts = sort->result.extent[0], tokens = view_rows(&sort->result);
+    const u64 team = b->adapter->ptx && experts <= 128 && tokens <= b->adapter->units ? 4 : 1;
+    constant(b, "EXPERTS", experts);
+    constant(b, "TEAM", team);
+    constant(b, "SCORES",
+             !scores                     ? SCORES_AS_GIVEN
+             : scores->op == OP_SOFT_MAX ? SCORES_BY_SOFTMAX
+                                         : SCORES_BY_SIGMOID);
+    constant(b, "BIASED", bias != NULL);
+    constant(b, "WEIGHTS", weights);
+    const Grid grid = {
+        .groups = tokens, .threads = round_up(experts * team, 32), .shared_bytes = 3 * experts * sizeof(float)};
+    return submit_launch(b, grid, &args, sizeof args);
+}
