@@ -8,13 +8,14 @@ enum { NO_NORM, RMS_NORM, LAYER_NORM };
 
 // The forms in which products take their input. A record is one tile's length of one column.
 enum {
-    PACK_BYTES,        // records of int8, with a scale and a sum for every 16
-    PACK_FLOATS,       // records of F32
-    PACK_BLOCK_HALVES, // an image of F16, in the order that tiles of blocks are multiplied in
-    PACK_DENSE_HALVES  // the same, for dense weights
+    PACK_BYTES,  // records of int8, with a scale and a sum for every 16
+    PACK_FLOATS, // records of F32
+    PACK_HALVES, // records of F16, as uint4 [8 pairs of steps][4 quarters]
+    PACK_IMAGE   // an image of F16: see image.h
 };
 
 #define BYTE_RECORD 384u
+#define HALF_RECORD 512u
 #define FLOAT_RECORD 1024u
 #define IMAGE_ROW 128u // bytes of one column in one slab of an image
 

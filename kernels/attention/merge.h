@@ -13,13 +13,19 @@ INLINE float4 scaled(float4 v, float factor) {
     return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
 }
 
+// `tail` has the other part's top score, which is no higher, and its total.
+INLINE Partial add_partial(Partial p, float4 sums, float4 tail) {
+    const float weight = fast_exp2(tail.x - p.top);
+    p.sums = make_float4(fma(sums.x, weight, p.sums.x), fma(sums.y, weight, p.sums.y), fma(sums.z, weight, p.sums.z),
+                         fma(sums.w, weight, p.sums.w));
+    p.total = fma(tail.y, weight, p.total);
+    return p;
+}
+
 INLINE Partial merge(Partial p, float4 sums, float4 tail) {
-    const float top = fmax(p.top, tail.x), old = fast_exp2(p.top - top), added = fast_exp2(tail.x - top);
-    const float4 kept = scaled(p.sums, old);
-    const Partial both = {make_float4(fma(sums.x, added, kept.x), fma(sums.y, added, kept.y),
-                                      fma(sums.z, added, kept.z), fma(sums.w, added, kept.w)),
-                          top, fma(tail.y, added, p.total * old)};
-    return both;
+    const float top = fmax(p.top, tail.x), decay = fast_exp2(p.top - top);
+    const Partial raised = {scaled(p.sums, decay), top, p.total * decay};
+    return add_partial(raised, sums, tail);
 }
 
 INLINE void store_result(const AttentionArgs *a, Env env, const Work *w, u32 row, u32 element, Partial p) {
@@ -48,11 +54,13 @@ INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL flo
     const Partial nothing = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
     group_barrier();
     for (u32 i = thread_index(); i < count; i += THREADS) {
+        LOCAL const float4 *first = (LOCAL const float4 *)partials + i / quads * pitch;
         Partial p = nothing;
-        UNROLLED(warp, WARPS) {
-            LOCAL const float4 *row = (LOCAL const float4 *)partials + (warp * ROWS + i / quads) * pitch;
-            p = merge(p, row[i % quads], row[quads]);
-        }
+
+        // With the top score known, the warps' weights do not depend on one another.
+        UNROLLED(warp, WARPS) p.top = fmax(p.top, first[warp * ROWS * pitch + quads].x);
+        UNROLLED(warp, WARPS)
+            p = add_partial(p, first[warp * ROWS * pitch + i % quads], first[warp * ROWS * pitch + quads]);
         GLOBAL float4 *row = splits + (w->split * ROWS + i / quads) * pitch;
         if (!SPLIT) store_result(a, env, w, w->first_row + i / quads, i % quads * 4, p);
         if (SPLIT) row[i % quads] = p.sums;
@@ -61,7 +69,7 @@ INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL flo
     if (!SPLIT || !finished_last(a, env, w, (LOCAL u32 *)partials)) return;
     for (u32 i = thread_index(); i < count; i += THREADS) {
         Partial p = nothing;
-        _Pragma("unroll 8") for (u32 split = 0; split < a->splits; split++) {
+        _Pragma("unroll 16") for (u32 split = 0; split < a->splits; split++) {
             GLOBAL const float4 *row = splits + (split * ROWS + i / quads) * pitch;
             p = merge(p, row[i % quads], row[quads]);
         }

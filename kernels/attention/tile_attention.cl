@@ -75,6 +75,19 @@ INLINE void load_values(const AttentionArgs *a, Env env, const Work *w, u32 step
     }
 }
 
+// A warp has one step in its registers, which is too little to keep the memory busy.
+INLINE void prefetch_step(const AttentionArgs *a, Env env, const Work *w, u32 step) {
+    const u32 key = step * KEYS_PER_STEP + lane_index() % KEYS_PER_STEP;
+    UNROLLED(side, 2) {
+        const u32 format = side ? VALUE_FORMAT : KEY_FORMAT,
+                  bytes = (side ? VALUE_SIZE : KEY_SIZE) / shape_of(format).weights * shape_of(format).bytes;
+        GLOBAL const u8 *row = row_at(env, side ? &a->values : &a->keys, key, w->key_head, w->sequence);
+        UNROLLED(i, divide_up(bytes, 128)) {
+            if (key < a->key_count) prefetch_line(row + min(128 * i + lane_index() / KEYS_PER_STEP * 64, bytes - 1));
+        }
+    }
+}
+
 // The cache's copy of the fresh token may not have arrived.
 INLINE void patch_tile(LOCAL const Fresh *fresh, const u32 *fresh_keys, u32 step, Tile *tile) {
     if (fresh_keys[0] / KEYS_PER_STEP != step && fresh_keys[1] / KEYS_PER_STEP != step) return;
@@ -209,6 +222,9 @@ INLINE void run(const AttentionArgs *a, Env env) {
     u32 step = next_step(a, env, &w, &steps), fresh_keys[2];
     Tile tile;
     if (step != NO_STEP) load_keys(a, env, &w, step, &tile), load_values(a, env, &w, step, &tile);
+    UNROLLED(i, STEPS_AHEAD) {
+        if (step != NO_STEP) prefetch_step(a, env, &w, step + (i + 1) * steps.stride);
+    }
     if (FRESH) {
         const i64 rows[2] = {result_row(env, &a->fresh, 1, 0), result_row(env, &a->fresh, 2, 0)};
         fresh_keys[0] = (u32)(rows[0] - a->first_key_row), fresh_keys[1] = (u32)(rows[1] - a->first_value_row);
@@ -227,6 +243,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
         score_keys(a, env, &w, fresh, &state, &tile, scores);
         step = next_step(a, env, &w, &steps);
         if (step != NO_STEP) load_keys(a, env, &w, step, &tile);
+        if (STEPS_AHEAD && step != NO_STEP) prefetch_step(a, env, &w, step + STEPS_AHEAD * steps.stride);
         weigh_values(env, &state, &tile, scores);
         if (step != NO_STEP) load_values(a, env, &w, step, &tile);
     }

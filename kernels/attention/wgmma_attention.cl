@@ -14,9 +14,16 @@
 enum { HIDES_ALL, HIDES_NONE, VARIES };
 
 INLINE u8 *stage_at(Env env, u32 slot) { return env.shared + slot * STAGE_BYTES; }
-INLINE Signal stage_full(Env env, u32 slot) { return shared_address(stage_at(env, ATTENTION_STAGES)) + 16 * slot; }
+INLINE u8 *signals_at(Env env) { return stage_at(env, ATTENTION_STAGES) + KEY_STEPS * ROW_WARPS * 32 * 16; }
+INLINE Signal stage_full(Env env, u32 slot) { return shared_address(signals_at(env)) + 16 * slot; }
 INLINE Signal stage_free(Env env, u32 slot) { return stage_full(env, slot) + 8; }
-INLINE u8 *stage_kinds(Env env) { return stage_at(env, ATTENTION_STAGES) + 16 * ATTENTION_STAGES; }
+INLINE u8 *stage_kinds(Env env) { return signals_at(env) + 16 * ATTENTION_STAGES; }
+
+// Each thread's own fragments. Held in registers from stage to stage, ptxas 13.0 overwrites them with the weights.
+INLINE uint4 *query_at(Env env, u32 step) {
+    return (uint4 *)stage_at(env, ATTENTION_STAGES) + step * ROW_WARPS * 32 + thread_index();
+}
+
 INLINE u32 stage_count(const AttentionArgs *a) { return divide_up(a->key_count, KEYS_PER_STAGE); }
 
 // By one warp, half of it for each token.
@@ -71,7 +78,6 @@ INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w) {
 
 // Lane 4 g + t has rows g and g + 8. Of scores and sums it has [4 j + 2 r + e] for row r and column 8 j + 2 t + e.
 typedef struct {
-    u32 queries[KEY_STEPS][4];
     float scale[2], top[2], total[2];
     float sums[SUMS];
 } State;
@@ -80,6 +86,7 @@ INLINE u32 lane_row(const Work *w, u32 r) { return w->first_row + lane_index() /
 
 INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s) {
     float2 q[2][2 * KEY_STEPS];
+    u32 halves[2][2 * KEY_STEPS];
     UNROLLED(r, 2) {
         const float2 *query = (const float2 *)row_at(env, &a->queries, row_token(a, lane_row(w, r)),
                                                      row_head(w, lane_row(w, r)), w->sequence);
@@ -90,18 +97,25 @@ INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s)
         UNROLLED(j, 2 * KEY_STEPS) largest = fmax(largest, fmax(fabs(q[r][j].x), fabs(q[r][j].y)));
         const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
                     inverse = inverse_power_of_two(range);
-        UNROLLED(j, 2 * KEY_STEPS)
-            s->queries[j / 2][j % 2 * 2 + r] = to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
+        UNROLLED(j, 2 * KEY_STEPS) halves[r][j] = to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
         s->scale[r] = a->scale * range, s->top[r] = NO_SCORE, s->total[r] = 0;
     }
+    UNROLLED(n, KEY_STEPS)
+        *query_at(env, n) = make_uint4(halves[0][2 * n], halves[1][2 * n], halves[0][2 * n + 1], halves[1][2 * n + 1]);
     UNROLLED(i, SUMS) s->sums[i] = 0;
 }
 
 INLINE void score_stage(const AttentionArgs *a, Env env, const Work *w, const State *s, u32 stage, u32 keys,
                         float *scores) {
+    u32 queries[KEY_STEPS][4];
+    UNROLLED(n, KEY_STEPS) {
+        const uint4 fragment = *query_at(env, n);
+        UNROLLED(i, 4) queries[n][i] = word_of(fragment, i);
+    }
+    UNROLLED(i, 4 * KEY_STEPS) pin_word(&queries[i / 4][i % 4]);
     open_multiplies();
     UNROLLED(n, KEY_STEPS)
-        start_multiply(n ? ADD_COLUMNS : SET_COLUMNS, scores, s->queries[n], keys + n / 4 * ROW_SLAB_BYTES + n % 4 * 32,
+        start_multiply(n ? ADD_COLUMNS : SET_COLUMNS, scores, queries[n], keys + n / 4 * ROW_SLAB_BYTES + n % 4 * 32,
                        KEYS_PER_STAGE);
     close_multiplies();
     await_all_multiplies();

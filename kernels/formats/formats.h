@@ -77,8 +77,5 @@ INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail
 // Four weights' fields become their levels, a byte each. With a codebook the fields are the low four nibbles of the
 // word; without one they are bytes already.
 INLINE u32 levels_of(u32 format, u32 fields) {
-    if (shape_of(format).codebook == NO_CODEBOOK) return fields;
-    const uint4 book = mxfp4_codebook();
-    const u32 low = pick_bytes(book.x, book.y, fields & 0x7777), high = pick_bytes(book.z, book.w, fields & 0x7777);
-    return pick_bytes(low, high, 0x3210 | (fields >> 1 & 0x4444));
+    return shape_of(format).codebook == NO_CODEBOOK ? fields : look_up_nibbles(mxfp4_codebook(), fields);
 }

@@ -66,7 +66,7 @@ INLINE void probe(Env env, int n) {
     if (n == PROBE) stamp(env, STAMP_RELEASED);
 }
 
-INLINE Env enter_kernel(const u32 *args, u32 words, u64 *stamps, u32 admits_late) {
+INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
     extern __shared__ __align__(1024) u8 dynamic_shared[];
     Env env = {dynamic_shared, 0, stamps, admits_late};
 #if !SUBGROUPS
@@ -76,18 +76,12 @@ INLINE Env enter_kernel(const u32 *args, u32 words, u64 *stamps, u32 admits_late
     stamp(env, STAMP_STARTED);
 #if DEPENDENT_LAUNCH
     if (!admits_late) asm volatile("griddepcontrol.launch_dependents;");
-
-    // Each line of the arguments would otherwise miss the constant cache after the wait, when time is dear.
-    u32 all = 0;
-    UNROLLED(i, WARM ? (words + 15) / 16 : 0) all |= args[16 * i];
-    if (WARM && all == 0x12345) asm volatile("nanosleep.u32 0;");
 #endif
     return env;
 }
 
-// The register cap follows from the most threads that could then run, which all NVRTC versions understand.
 #if REGISTERS
-#define LAUNCH_BOUNDS __launch_bounds__(THREADS, 65536 / REGISTERS / THREADS)
+#define LAUNCH_BOUNDS __maxnreg__(REGISTERS)
 #else
 #define LAUNCH_BOUNDS __launch_bounds__(THREADS, 1)
 #endif
@@ -95,7 +89,7 @@ INLINE Env enter_kernel(const u32 *args, u32 words, u64 *stamps, u32 admits_late
 #define KERNEL(Args, body)                                                                                             \
     extern "C" __global__ void LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps,               \
                                                          u32 admits_late) {                                            \
-        const Env env = enter_kernel((const u32 *)&args, sizeof args / 4, stamps, admits_late);                        \
+        const Env env = enter_kernel(stamps, admits_late);                                                             \
         body(&args, env);                                                                                              \
         stamp(env, STAMP_ENDED);                                                                                       \
     }

@@ -10,6 +10,12 @@ INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
     return picked;
 }
 
+// The entries for the four low nibbles, from a table of sixteen bytes that are below 128.
+INLINE u32 look_up_nibbles(uint4 table, u32 nibbles) {
+    const u32 low = pick_bytes(table.x, table.y, nibbles), high = pick_bytes(table.z, table.w, nibbles);
+    return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
+}
+
 // Intel's and AMD's compilers turn these four products into one instruction.
 INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {
     const uchar4 a = as_uchar4(unsigned_bytes);
@@ -38,6 +44,9 @@ INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
     const float scale = low_half(scale_and_addend), addend = high_half(scale_and_addend);
     return to_halves(fma(low_half(v), scale, addend), fma(high_half(v), scale, addend));
 }
+
+// Asks for 64 bytes to be brought into the device's cache.
+INLINE void prefetch_line(GLOBAL const u8 *p) { prefetch(p, 64); }
 
 // Orders this thread's global accesses for other work-groups. Only the matrix tier needs it.
 INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }

@@ -5,6 +5,11 @@ INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
     return low;
 }
 
+// A selector's top bit asks for the sign of the byte, which is zero here. So each half of the table gives only its own.
+INLINE u32 look_up_nibbles(uint4 table, u32 nibbles) {
+    return pick_bytes(table.x, table.y, nibbles) + pick_bytes(table.z, table.w, nibbles ^ 0x8888);
+}
+
 INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {
     asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(unsigned_bytes), "r"(signed_bytes));
     return sum;
@@ -47,6 +52,7 @@ INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
     return v;
 }
 
+INLINE void prefetch_line(GLOBAL const u8 *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
 INLINE void device_fence(void) { asm volatile("membar.gl;" ::: "memory"); }
 
 #if MATRIX

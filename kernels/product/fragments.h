@@ -2,6 +2,10 @@
 #include "product/weights.h"
 
 typedef struct {
+    Scale of_part[2][4];
+} StripScales;
+
+typedef struct {
     u32 of_part[2][4];
 } HalfScales;
 
@@ -10,18 +14,38 @@ typedef struct {
     u32 words[2][8];
 } Slab;
 
-// Raises `largest` to a bound on the weights' magnitude.
-INLINE HalfScales load_half_scales(u32 format, Strip strip, float *largest) {
-    HalfScales scales;
-    const float levels =
-        (float)(shape_of(format).zero ? shape_of(format).zero
-                                      : 1u << (shape_of(format).low_bits + shape_of(format).high_bits));
-    UNROLLED(i, DENSE ? 0 : 8) {
-        const Scale s = load_scale(format, strip, i / 4, i % 4);
-        scales.of_part[i / 4][i % 4] = to_halves(s.scale, s.addend);
-        *largest = fmax(*largest, fma(fabs(s.scale), levels, fabs(s.addend)));
-    }
+INLINE StripScales load_strip_scales(u32 format, Strip strip) {
+    StripScales scales;
+    UNROLLED(i, 8) scales.of_part[i / 4][i % 4] = DENSE ? make_scale(0, 0) : load_scale(format, strip, i / 4, i % 4);
     return scales;
+}
+
+// A bound on the magnitudes in row r.
+INLINE float largest_weight(u32 format, const StripScales *scales, u32 r) {
+    const BlockShape shape = shape_of(format);
+    const float levels = (float)(shape.zero ? shape.zero : 1u << (shape.low_bits + shape.high_bits));
+    float largest = 0;
+    UNROLLED(part, 4)
+        largest =
+            fmax(largest, fma(fabs(scales->of_part[r][part].scale), levels, fabs(scales->of_part[r][part].addend)));
+    return largest;
+}
+
+INLINE HalfScales to_half_scales(const StripScales *scales, float first_row_factor, float second_row_factor) {
+    HalfScales halves;
+    UNROLLED(i, 8) {
+        const Scale s = scales->of_part[i / 4][i % 4];
+        const float factor = i < 4 ? first_row_factor : second_row_factor;
+        halves.of_part[i / 4][i % 4] = to_halves(s.scale * factor, s.addend * factor);
+    }
+    return halves;
+}
+
+// As they are. Raises `largest`, by which the caller learns whether they fitted.
+INLINE HalfScales load_half_scales(u32 format, Strip strip, float *largest) {
+    const StripScales scales = load_strip_scales(format, strip);
+    UNROLLED(r, 2) *largest = fmax(*largest, largest_weight(format, &scales, r));
+    return to_half_scales(&scales, 1, 1);
 }
 
 INLINE Slab load_slab(u32 format, Strip strip, u32 part) {

@@ -3,16 +3,19 @@
 #include "product/image.h"
 #include "product/input.h"
 
-// Steps that a thread keeps in registers between finding the column's range and storing it. Others are read again.
-#define HELD 2
-
 INLINE void read_step(Column *column, u32 n, float *v) {
-    UNROLLED(t, 4)
-        read_column(column, n / 16 * TILE_LENGTH + step_weight(PACKING == PACK_DENSE_HALVES, n % 16, t), 4, v + 4 * t);
+    UNROLLED(t, 4) read_column(column, n / 16 * TILE_LENGTH + step_weight(DENSE_ORDER, n % 16, t), 4, v + 4 * t);
 }
 
 INLINE void store_step(const PackArgs *a, Env env, u32 index, u32 n, const float *v, float factor) {
-    UNROLLED(i, 2) {
+    UNROLLED(t, PACKING == PACK_HALVES ? 4 : 0) {
+        GLOBAL uint2 *record =
+            (GLOBAL uint2 *)(at(env, a->packed.values) +
+                             ((u64)index * divide_up(a->input.length, TILE_LENGTH) + n / 16) * HALF_RECORD);
+        record[n % 16 / 2 * 8 + 2 * t + n % 2] = make_uint2(to_halves(v[4 * t] * factor, v[4 * t + 1] * factor),
+                                                            to_halves(v[4 * t + 2] * factor, v[4 * t + 3] * factor));
+    }
+    UNROLLED(i, PACKING == PACK_IMAGE ? 2 : 0) {
         u32 w[4];
         UNROLLED(t, 4) w[t] = to_halves(v[4 * t + 2 * i] * factor, v[4 * t + 2 * i + 1] * factor);
         *(GLOBAL uint4 *)(slab_at(env, &a->packed, n / 4) + chunk_offset(index, n, i)) =
@@ -20,8 +23,9 @@ INLINE void store_step(const PackArgs *a, Env env, u32 index, u32 n, const float
     }
 }
 
-// Returns the power of two that was divided out to fit the column into the halves' range.
-INLINE float store_image(const PackArgs *a, Env env, Column *column, u32 index, LOCAL float *slots) {
+// Returns the power of two that was divided out to fit the column into the halves' range. A thread keeps HELD steps in
+// registers while that is found, and reads any others again.
+INLINE float store_halves(const PackArgs *a, Env env, Column *column, u32 index, LOCAL float *slots) {
     const u32 steps = divide_up(column->length, TILE_LENGTH) * 16, rest = thread_index() + HELD * THREADS;
     float held[HELD][16], v[16], top = 0;
     UNROLLED(n, HELD) read_step(column, thread_index() + n * THREADS, held[n]);
@@ -55,7 +59,7 @@ INLINE void run(const PackArgs *a, Env env) {
     if (PACKING == PACK_BYTES || PACKING == PACK_FLOATS)
         store_records(env, &column, 1, 0,
                       at(env, a->packed.values) + (u64)index * divide_up(column.length, TILE_LENGTH) * RECORD_BYTES);
-    else factor = store_image(a, env, &column, index, slots + 2 * WARPS);
+    else factor = store_halves(a, env, &column, index, slots + 2 * WARPS);
     const float rms =
         NORM == RMS_NORM ? norm_factor(&a->input, column.length, reduce_group(env, SUM, slots, column.squares)) : 1;
     if (thread_index() == 0) ((GLOBAL float *)at(env, a->packed.factors))[index] = factor * rms;

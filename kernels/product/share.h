@@ -12,7 +12,7 @@ typedef struct {
 } Share;
 
 INLINE Share find_share(const ProductArgs *a, Env env) {
-    const u32 column_groups = STAGED ? 1 : divide_up(a->columns, COLUMNS),
+    const u32 column_groups = STAGED || BANDS_FIRST ? 1 : divide_up(a->columns, COLUMNS),
               column = group_index() % column_groups * COLUMNS;
     const u32 n = BATCHED ? group_index() / column_groups % a->shares : group_index() / column_groups;
     const u32 batch = BATCHED ? group_index() / column_groups / a->shares : 0;
@@ -55,4 +55,20 @@ INLINE Place band_batch(const Share *share, u32 n) {
     Place place = share->place;
     if (SLOTS > 1) place.i[2] = side_of(share, n), place.picked = share->experts[place.i[2]];
     return place;
+}
+
+// One of the share's tiles. They are counted along each band, or with BANDS_FIRST through the bands for each k.
+typedef struct {
+    u32 band, k;
+} Cursor;
+
+INLINE Cursor cursor_at(const ProductArgs *a, const Share *share, u32 n) {
+    const u32 bands = max(share->bands * SIDES, 1u);
+    const Cursor cursor = {BANDS_FIRST ? n % bands : n / tiles_along(a), BANDS_FIRST ? n / bands : n % tiles_along(a)};
+    return cursor;
+}
+
+INLINE void advance_cursor(const ProductArgs *a, const Share *share, Cursor *c) {
+    if (BANDS_FIRST && ++c->band == share->bands * SIDES) c->band = 0, c->k++;
+    if (!BANDS_FIRST && ++c->k == tiles_along(a)) c->k = 0, c->band++;
 }

@@ -7,45 +7,43 @@
 
 #define COPIES (TILED ? 1 : BAND_HEIGHT)
 
+#define PITCH (SLOT_BYTES / COPIES)
+
 typedef struct {
-    GLOBAL const u8 *next;
-    u32 copy_bytes, k, band, left;
+    Cursor cursor; // of the next request
+    u32 left, open;
     u8 *slots;
     Signal signals;
+    GLOBAL const u8 *next;
+    u32 copy_bytes;
     Ring filling, using_now;
 } Stream;
 
 INLINE void aim_stream(const ProductArgs *a, Env env, const Share *share, Stream *s) {
-    const BandId id = share_band(a, share, s->band);
-    const Band band = band_at(a, env, id, band_batch(share, s->band));
+    const BandId id = share_band(a, share, s->cursor.band);
+    const Band band = band_at(a, env, id, band_batch(share, s->cursor.band));
     FOR_EACH_FORMAT(format, id.matrix) s->copy_bytes = tile_bytes(format, 4) / (TILED ? 1 : BAND_ROWS);
-    s->next = (TILED ? band.start : band_row(band, lane_index())) + s->k * s->copy_bytes;
+    s->next = (TILED ? band.start : band_row(band, lane_index())) + s->cursor.k * s->copy_bytes;
 }
 
 INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
     if (!s->left) return;
-    const u32 rest =
-        LENGTH && LENGTH % TILE_LENGTH == 0 ? TILE_LENGTH : min(product_length(a) - s->k * TILE_LENGTH, TILE_LENGTH);
-    const u32 to =
-        shared_address(s->slots) + s->filling.slot * SLOT_BYTES + (TILED ? 0 : lane_index() * (SLOT_BYTES / COPIES));
+    const u32 rest = LENGTH && LENGTH % TILE_LENGTH == 0
+                         ? TILE_LENGTH
+                         : min(product_length(a) - s->cursor.k * TILE_LENGTH, TILE_LENGTH);
+    const u32 to = shared_address(s->slots) + s->filling.slot * SLOT_BYTES + (TILED ? 0 : lane_index() * PITCH);
     if (lane_index() < COPIES)
-        bulk_copy(to, s->next, s->copy_bytes * rest / TILE_LENGTH, s->signals + 8 * s->filling.slot, READ_ONCE);
+        bulk_copy(to, s->next, s->copy_bytes * rest / TILE_LENGTH, s->signals + 8 * s->filling.slot, true);
     advance_ring(&s->filling, DEPTH);
-    s->left--, s->next += s->copy_bytes;
-    if (++s->k < tiles_along(a)) return;
-    s->k = 0, s->band++;
-    aim_stream(a, env, share, s);
+    advance_cursor(a, share, &s->cursor);
+    s->left--, s->open++, s->next += s->copy_bytes;
+    if (BANDS_FIRST || s->cursor.k == 0) aim_stream(a, env, share, s);
 }
 
 // A burst of requests would delay the loads that the running launch waits for, so an early stream has only PACE open.
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) {
     const u32 warp = warp_index(env);
-    Stream s = {0,
-                0,
-                first % tiles_along(a),
-                first / tiles_along(a),
-                count,
-                env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
+    Stream s = {cursor_at(a, share, first), count, 0, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
                 shared_address(env.shared) + MATVEC_SIGNALS + warp * DEPTH * 8};
     if (lane_index() < DEPTH) init_signal(s.signals + 8 * lane_index(), COPIES);
     publish_shared();
@@ -53,6 +51,10 @@ INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32
     aim_stream(a, env, share, &s);
     ROLLED(n, DEPTH) {
         if (EARLY && n >= PACE && s.left) await_signal(s.signals + 8 * (n - PACE), 0);
+        if (AHEAD && EARLY && n >= DEPTH - AHEAD && s.left > AHEAD && s.cursor.k + AHEAD + 1 < tiles_along(a) &&
+            lane_index() < COPIES)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(s.next + AHEAD * s.copy_bytes),
+                         "r"(s.copy_bytes));
         request_tile(a, env, share, &s);
     }
     return s;
@@ -60,17 +62,15 @@ INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32
 
 INLINE void take_tile(Stream *s, Strip *strip) {
     await_signal(s->signals + 8 * s->using_now.slot, s->using_now.lap);
-    strip->at[0] = s->slots + s->using_now.slot * SLOT_BYTES;
-    if (!TILED) {
-        strip->at[0] += strip->g % COPIES * (SLOT_BYTES / COPIES);
-        strip->length -= strip->first, strip->first = 0;
-    }
+    const u8 *slot = s->slots + s->using_now.slot * SLOT_BYTES;
+    UNROLLED(r, 2) strip->at[r] = slot + (TILED ? 0 : (strip->g * LANE_ROWS + r) % COPIES * PITCH);
+    if (!TILED) strip->length -= strip->first, strip->first = 0;
     advance_ring(&s->using_now, DEPTH);
 }
 
 INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
     warp_barrier();
-    request_tile(a, env, share, s);
+    if (FLIGHT >= DEPTH || --s->open < FLIGHT) request_tile(a, env, share, s);
 }
 
 #else

@@ -107,7 +107,7 @@ static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reas
     } else if (!(nvrtc_version = nvrtc_load(version))) {
         snprintf(
             reason, reason_size,
-            "no libnvrtc.so.12 or later that suits the driver (install NVRTC, and put its folder in LD_LIBRARY_PATH)");
+            "no libnvrtc 12.4 or later that suits the driver (install NVRTC, and put its folder in LD_LIBRARY_PATH)");
     } else {
         snprintf(reason, reason_size, "no card of compute capability 7.0 or later (older ones run through OpenCL)");
     }

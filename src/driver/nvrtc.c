@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/os.h"
 
+#define OLDEST_NVRTC 1204 // 12.4 brought __maxnreg__
+
 #define NVRTC_FUNCTIONS(ROW)                                                                                           \
     ROW(nvrtcVersion, int *, int *)                                                                                    \
     ROW(nvrtcCreateProgram, void **, const char *, const char *, int, const char **, const char **)                    \
@@ -27,7 +29,8 @@ int nvrtc_load(int driver_version) {
         snprintf(name, sizeof name, "libnvrtc.so.%d", major);
         void *library = os_load_library(name);
         int found_major, minor;
-        if (library && !os_symbols(library, NVRTC_FUNCTIONS(NAME), &nvrtc) && !nvrtc.nvrtcVersion(&found_major, &minor))
+        if (library && !os_symbols(library, NVRTC_FUNCTIONS(NAME), &nvrtc) &&
+            !nvrtc.nvrtcVersion(&found_major, &minor) && 100 * found_major + minor >= OLDEST_NVRTC)
             return 1000 * found_major + 10 * minor;
     }
     return 0;

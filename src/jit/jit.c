@@ -50,7 +50,7 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"BULK_COPY", adapter->bulk_copy},
                                {"CPU", adapter->is_cpu},
                                {"PROBE", knob("PROBE", 0)},
-                               {"WARM", knob("WARM", 1)},
+
                                {"TRACE", adapter->driver->stamps_in_kernels && trace_is_on()}};
     fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,
             adapter->driver_version, variant->kernel);

@@ -164,7 +164,7 @@ static u64 wgmma_groups(const Node *node) {
 static bool suits_wgmma(const Builder *b, const Node *node) {
     const View *s = node->sources;
     return b->adapter->wgmma && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 &&
-           s[KEYS].extent[1] <= KEYS_PER_STAGE * KIB(16) &&
+           s[KEYS].extent[1] <= KEYS_PER_STAGE * KIB(2) &&
            s[QUERIES].extent[1] * s[QUERIES].extent[2] >= WGMMA_ROWS / 2 * s[KEYS].extent[2] &&
            knob("WGA", 4) * wgmma_groups(node) >= b->adapter->units - 4;
 }
@@ -178,7 +178,9 @@ static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
     const u64 stage = (round_up(s[KEYS].extent[0], 64) + round_up(s[VALUES].extent[0], 64)) * 2 * KEYS_PER_STAGE;
     const Grid grid = {.groups = wgmma_groups(node),
                        .threads = 2 * WGMMA_ROWS + 128,
-                       .shared_bytes = ATTENTION_STAGES * (stage + 16) + divide_up(args.key_count, KEYS_PER_STAGE)};
+                       .shared_bytes = ATTENTION_STAGES * (stage + 16) +
+                                       WGMMA_ROWS * round_up(s[KEYS].extent[0], 16) * 2 +
+                                       divide_up(args.key_count, KEYS_PER_STAGE)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -188,7 +190,10 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const Adapter *adapter = b->adapter;
     const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group,
               sets = s[KEYS].extent[2] * queries->extent[3];
-    const u64 octets = rows > 8 && !fresh && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 ? 2 : 1;
+    const u64 octets = divide_up(rows, 8) * sets > adapter->units && rows > 8 && !fresh &&
+                               larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128
+                           ? 2
+                           : 1;
     const u64 partial_bytes = 8 * octets * (s[VALUES].extent[0] + PARTIAL_TAIL) * sizeof(float);
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
     const u64 warps = shared_rows && 8 * partial_bytes + KIB(12) <= adapter->group_shared_bytes ? 8 : 4;
@@ -209,12 +214,13 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
+    constant(b, "STEPS_AHEAD", shared_rows && steps > args.splits * warps ? knob("KV_AHEAD", 2) : 0);
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
-    if (fresh && adapter->dependent_launch) {
+    if (shared_rows && octets == 1 && adapter->dependent_launch && s[KEYS].extent[0] <= 128) {
         grid.groups = larger(grid.groups, adapter->units);
-        if (s[KEYS].extent[0] <= 128) make_resident(adapter, &grid);
+        make_resident(adapter, ATTENTION_REGISTERS, &grid);
     }
     return submit_launch(b, grid, &args, sizeof args);
 }

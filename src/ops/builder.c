@@ -1,7 +1,6 @@
 #include "ops/builder.h"
 
-#define LONGEST_OVERLAP 256 // launches; bounds the search in reads_early
-#define REGISTERS_PER_UNIT 65536
+#define LONGEST_OVERLAP 256  // launches; bounds the search in reads_early
 #define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
 
 Address address_of(Builder *b, const View *view) {
@@ -59,7 +58,7 @@ bool note_write(Builder *b, const View *view) {
 }
 
 u64 resident_shared_limit(const Adapter *adapter) { return adapter->unit_shared_bytes / 2 - SYSTEM_SHARED; }
-void make_resident(const Adapter *adapter, Grid *grid) {
+void make_resident(const Adapter *adapter, u64 registers, Grid *grid) {
     grid->shared_bytes = larger(grid->shared_bytes, adapter->unit_shared_bytes / 3);
-    grid->registers = smaller(REGISTERS_PER_UNIT / 2 / grid->threads / 8 * 8, 128);
+    grid->registers = registers / round_up(grid->threads, 128) / 8 * 8;
 }

@@ -48,5 +48,8 @@ bool note_write(Builder *b, const View *view);
 
 // Under dependent launch, a decoding step runs best with one work-group of each of two launches on every unit: the
 // running one, and the next, which fetches ahead. Shared memory is padded so that exactly two fit.
+// Attention runs between two products, and takes the unit's registers that one of them leaves.
+#define PRODUCT_REGISTERS KIB(24)
+#define ATTENTION_REGISTERS KIB(40)
 u64 resident_shared_limit(const Adapter *adapter);
-void make_resident(const Adapter *adapter, Grid *grid);
+void make_resident(const Adapter *adapter, u64 registers, Grid *grid);

@@ -5,7 +5,7 @@
 #include "ops/steps.h"
 
 #define MOST_EXPERTS ((1 << PAIR_TOKEN_SHIFT) - 1)
-#define MOST_MATVEC_COLUMNS 2
+#define NARROW_COLUMNS 8
 
 _Static_assert(sizeof(ProductArgs) <= MAX_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
@@ -130,21 +130,26 @@ Packed describe_packed(Builder *b, const PackedInput *packed) {
 }
 
 bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
-    const u64 tile_bytes = packing == PACK_BYTES ? BYTE_RECORD : packing == PACK_FLOATS ? FLOAT_RECORD : 4 * IMAGE_ROW;
+    const u64 tile_bytes = packing == PACK_BYTES ? BYTE_RECORD : packing == PACK_FLOATS ? FLOAT_RECORD : HALF_RECORD;
     const u64 *extent = p->first->result.extent;
-    const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx ? 512 : 256;
-    const u64 threads = clamped(power_of_two_from(p->tiles * 8), 32, most_threads);
+    const bool narrow = packing == PACK_HALVES; // then it must fit beside two resident products
+    const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx && !narrow ? 512 : 256;
+    const u64 threads = clamped(power_of_two_from(p->tiles * (narrow ? 16 : 8)), 32, most_threads);
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
     packed->factors = temporary(b, packed->columns * sizeof(float));
     start_launch(b, "pack");
+    constant(b, "DENSE_ORDER", p->dense);
+    constant(b, "HELD", p->tiles * 16 <= threads ? 1 : 2);
     constant(b, "SORTED", packed->column_of_pair.format != FORMAT_NONE);
     const PackArgs args = {
         describe_input(b, p, packing),
         describe_packed(b, packed),
         address_of(b, &packed->column_of_pair),
         {(u32)p->length, (u32)p->columns, (u32)extent[p->routes ? 1 : 2], (u32)extent[p->routes ? 2 : 3]}};
-    const Grid grid = {
-        .groups = p->columns * p->batches, .threads = threads, .shared_bytes = 3 * threads / 32 * sizeof(float)};
+    const Grid grid = {.groups = p->columns * p->batches,
+                       .threads = threads,
+                       .shared_bytes = 3 * threads / 32 * sizeof(float),
+                       .registers = narrow ? 64 : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -181,11 +186,12 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
 }
 
 // F32 and BF16 weights do not fit halves, so they never take the tile multiply.
-static bool suits_tiles(const Builder *b, const Product *p) {
+static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
-    const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1
-                                : p->columns > knob("MV_COLS", MOST_MATVEC_COLUMNS);
-    return b->adapter->matrix && wide && (!p->dense || weights->format == FORMAT_F16);
+    const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
+    if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16)) return emit_matvec(b, p);
+    return p->batches == 1 && p->columns <= knob("NARROW", NARROW_COLUMNS) ? emit_narrow_product(b, p)
+                                                                           : emit_tile_product(b, p);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
@@ -208,7 +214,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
     p.batches = view_rows(&first->result) / p.columns;
     find_matrices(b, fusion, &p);
     if (fusion->before[0].count) absorb_prologue(b, &fusion->before[0], &p);
-    return suits_tiles(b, &p) ? emit_tile_product(b, &p) : emit_matvec(b, &p);
+    return launch_product(b, &p);
 }
 
 const Family product_family = {refusal, emit};

@@ -48,4 +48,5 @@ Packed describe_packed(Builder *b, const PackedInput *packed);
 bool has_aligned_runs(const View *view);
 
 bool emit_matvec(Builder *b, Product *p);
+bool emit_narrow_product(Builder *b, const Product *p);
 bool emit_tile_product(Builder *b, const Product *p);

@@ -1,14 +1,15 @@
-// Chooses and launches kernels/product/matvec.cl.
+// Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
 #include "base/knob.h"
 #include "ops/product.h"
 
 #define MOST_COLUMNS 4
 #define MOST_DEPTH 6
+#define MOST_ROUNDS 32
 #define BASELINE_EXCHANGE KIB(2) // of shared memory, which lanes need without sub-groups
 
 typedef struct {
     u64 columns, warps, shares, depth;
-    bool staged, resident;
+    bool narrow, staged, resident;
 } Shape;
 
 static u64 record_bytes(const Product *p) { return p->slots * p->tiles * (p->dense ? FLOAT_RECORD : BYTE_RECORD); }
@@ -25,12 +26,15 @@ static u64 share_outputs(const Product *p, const Shape *s) {
 // Dense rows are padded, so that the two which one load instruction covers fall into different banks.
 static u64 slot_bytes(const Product *p) {
     const u64 row = p->slot_bytes / BAND_ROWS;
-    return p->tiled ? p->slot_bytes : p->band_height * (row + (p->weights[0].format == FORMAT_F32 ? 16 : 64));
+    return p->tiled ? p->slot_bytes
+                    : p->band_height * (row + (p->weights[0].format == FORMAT_F32 ? 16
+                                               : p->band_height == BAND_ROWS      ? 32
+                                                                                  : 64));
 }
 
 static u64 shared_bytes(const Product *p, const Shape *s) {
-    const u64 partials =
-        (share_bands(p, s) + s->warps) * s->columns * p->band_height * 4 + (p->slots > 1 ? share_outputs(p, s) : 0);
+    const u64 sets = s->narrow ? share_bands(p, s) * s->warps : (share_bands(p, s) + s->warps) * 4;
+    const u64 partials = sets * s->columns * p->band_height + (p->slots > 1 ? share_outputs(p, s) : 0);
     return MATVEC_HEADER + s->warps * s->depth * slot_bytes(p) + (s->staged ? record_bytes(p) : 0) +
            partials * sizeof(float);
 }
@@ -41,16 +45,20 @@ static bool fits(const Product *p, const Shape *s, u64 limit) {
 }
 
 // One work-group on each unit, with as many tiles waiting in its rings as half the unit's shared memory holds.
-static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) {
+static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds, Shape *s) {
     if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
-    s->shares = adapter->units / launch_sets(p, s), s->resident = true;
+    s->shares = rounds * adapter->units / launch_sets(p, s), s->resident = true;
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
     const u64 tiles = share_bands(p, s) * p->tiles;
-    for (s->warps = tiles <= knob("FEW", 0) ? 8 : knob("WARPS", 16); s->warps >= 4; s->warps -= 4) {
+    const u64 limit = resident_shared_limit(adapter) - (s->narrow ? KIB(1) : 0); // room for the pack between two
+    for (s->warps = s->narrow                 ? 8
+                    : tiles <= knob("FEW", 0) ? knob("FEW_WARPS", 12)
+                                              : knob("WARPS", 8);
+         s->warps >= 6; s->warps -= 2) {
         const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), knob("DEPTH", MOST_DEPTH)) : 0;
-        for (u64 depth = wanted + 1; depth-- > smaller(wanted, knob("MIN_DEPTH", 2));) {
+        for (u64 depth = wanted + 1; depth-- > smaller(wanted, 1);) {
             s->depth = depth;
-            if (fits(p, s, resident_shared_limit(adapter))) return true;
+            if (fits(p, s, limit)) return true;
         }
     }
     return false;
@@ -70,9 +78,9 @@ static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
 static Shape choose_shape(const Adapter *adapter, const Product *p) {
     const Shape start = {.columns = smaller(power_of_two_from(p->columns), MOST_COLUMNS), .staged = p->columns == 1};
     Shape s = start;
-    if (p->columns <= MOST_COLUMNS && choose_resident(adapter, p, &s)) return s;
+    if (p->columns <= MOST_COLUMNS && choose_resident(adapter, p, 1, &s)) return s;
     s.staged = false;
-    return start.staged && choose_resident(adapter, p, &s) ? s : choose_crowd(adapter, p, start);
+    return start.staged && choose_resident(adapter, p, 1, &s) ? s : choose_crowd(adapter, p, start);
 }
 
 // Dense bands are low enough for a tile to fit a ring, and for a small matrix to reach every unit.
@@ -90,29 +98,44 @@ static bool starts_early(Builder *b, const Product *p, const Shape *s) {
     return true;
 }
 
-bool emit_matvec(Builder *b, Product *p) {
-    lower_bands(b->adapter, p);
-    const Shape s = choose_shape(b->adapter, p);
-    const u32 packing = p->dense ? PACK_FLOATS : PACK_BYTES;
+static bool emit_shares(Builder *b, const Product *p, Shape s) {
+    const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
     if (!s.staged && !emit_pack(b, p, packing, &packed)) return false;
 
     ProductArgs args;
-    start_product(b, "matvec", p, 1, &args);
+    start_product(b, s.narrow ? "narrow_product" : "matvec", p, 1, &args);
     args.input = describe_input(b, p, packing);
     args.packed = describe_packed(b, &packed);
     args.shares = (u32)s.shares;
     constant(b, "EARLY", starts_early(b, p, &s));
+    constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);
     constant(b, "COLUMNS", s.columns);
+    constant(b, "WIDTH", s.columns);
     constant(b, "SLOTS", p->slots);
-    constant(b, "MANY_OUTPUTS", share_outputs(p, &s) > 32 * s.warps);
+    constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "PACE", knob("PACE", 1));
-    constant(b, "READ_ONCE", knob("ONCE", 1));
+    constant(b, "FLIGHT", knob("FLIGHT", 9));
+    constant(b, "AHEAD", s.narrow ? 0 : smaller(knob("AHEAD", 0), s.depth));
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    Grid grid = {.groups = s.shares * launch_sets(p, &s), .threads = 32 * s.warps, .shared_bytes = shared_bytes(p, &s)};
-    grid.registers = 128;
-    if (s.resident) make_resident(b->adapter, &grid);
+    Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps, shared_bytes(p, &s), 128};
+    if (s.resident) make_resident(b->adapter, PRODUCT_REGISTERS, &grid);
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+bool emit_matvec(Builder *b, Product *p) {
+    lower_bands(b->adapter, p);
+    return emit_shares(b, p, choose_shape(b->adapter, p));
+}
+
+// A matrix too tall for one work-group on each unit takes several rounds of them.
+bool emit_narrow_product(Builder *b, const Product *p) {
+    const Shape start = {.columns = p->columns <= 4 ? 4 : 8, .narrow = true};
+    Shape s = start;
+    for (u64 rounds = 1; rounds <= MOST_ROUNDS; rounds++)
+        if (choose_resident(b->adapter, p, rounds, &s) && (s.depth != 1 || share_bands(p, &s) <= 8))
+            return emit_shares(b, p, s);
+    return emit_shares(b, p, choose_crowd(b->adapter, p, start));
 }

@@ -137,7 +137,7 @@ static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items
     constant(b, "INPUT_DEPTH", smaller(input_depth, 16));
     constant(b, "SLOT_BYTES", p->tiled ? p->slot_bytes : 0);
     constant(b, "STEPS_AHEAD",
-             knob("AHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
+             knob("SAHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
     return (Grid){.groups = smaller(items, b->adapter->units),
                   .threads = 32 * (t->multipliers + (claims ? 4 : 2)),
@@ -151,7 +151,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     Workspace w = {.packed = {.batch_columns = round_up(p->columns, t.width),
                               .columns = round_up(p->columns, t.width) * p->batches}};
     if (p->routes && !emit_route(b, p, t.width, &w)) return false;
-    if (!emit_pack(b, p, p->dense ? PACK_DENSE_HALVES : PACK_BLOCK_HALVES, &w.packed)) return false;
+    if (!emit_pack(b, p, PACK_IMAGE, &w.packed)) return false;
     if (t.splits > 1)
         w.partial_sums = temporary(b, t.splits * (p->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
 

@@ -1,0 +1,82 @@
+// Products with up to eight columns, on a tile multiply. A work-group takes a share of the bands, as in matvec.cl, but
+// its warps' runs go through all the bands for each tile of the length. So a warp keeps that stretch of the input in
+// registers, and adds to its own sums for every band in shared memory.
+#include "common/reduce.h"
+#include "product/fragments.h"
+#include "product/image.h"
+#include "product/results.h"
+#include "product/stream.h"
+
+#define BAND_SUMS (BAND_ROWS * COLUMNS)
+
+// Each row's weights are brought into the halves' range for the one tile, whatever their scales.
+// `following` is the input of the next stretch, if this is the last tile of the present one.
+INLINE float4 multiply_tile(Env env, u32 format, Strip strip, uint4 *x, GLOBAL const uint4 *following) {
+    const StripScales scales = load_strip_scales(format, strip);
+    float ranges[2], c[2][4] = {{0}};
+    UNROLLED(r, 2)
+        ranges[r] = DENSE ? 1 : half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest_weight(format, &scales, r)));
+    const HalfScales halves = to_half_scales(&scales, inverse_power_of_two(ranges[0]), inverse_power_of_two(ranges[1]));
+    UNROLLED(part, 4) {
+        const Slab slab = load_slab(format, strip, part);
+        UNROLLED(i, 4) {
+            const u32 step = 4 * part + i;
+            u32 fragment[4];
+            make_fragment(format, &slab, &halves, step, fragment);
+            multiply_fragments(env, c[i % 2], fragment, word_of(x[step / 2], i % 2 * 2),
+                               word_of(x[step / 2], i % 2 * 2 + 1));
+            if (i % 2 && following) x[step / 2] = following[step / 2 * 4];
+        }
+    }
+    return make_float4((c[0][0] + c[1][0]) * ranges[0], (c[0][1] + c[1][1]) * ranges[0],
+                       (c[0][2] + c[1][2]) * ranges[1], (c[0][3] + c[1][3]) * ranges[1]);
+}
+
+INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stream *stream, Cursor cursor, u32 count,
+                         LOCAL float *own_sums) {
+    const u32 g = lane_index() / 4, t = lane_index() % 4, record = HALF_RECORD / 16;
+    GLOBAL const uint4 *column =
+        (GLOBAL const uint4 *)at(env, a->packed.values) + min(g, a->columns - 1) * tiles_along(a) * record + t;
+    uint4 x[8];
+    UNROLLED(j, 8) x[j] = column[min(cursor.k, tiles_along(a) - 1) * record + 4 * j];
+    _Pragma("unroll 1") for (; count; count--) {
+        const Cursor now = cursor;
+        const BandId id = share_band(a, share, now.band);
+        advance_cursor(a, share, &cursor);
+        FOR_EACH_FORMAT(format, id.matrix) {
+            Strip strip = strip_at(a, format, band_at(a, env, id, share->place), now.k, lane_index());
+            take_tile(stream, &strip);
+            const float4 c =
+                multiply_tile(env, format, strip, x, cursor.k != now.k && count > 1 ? column + cursor.k * record : 0);
+            LOCAL float4 *sums = (LOCAL float4 *)(own_sums + now.band * BAND_SUMS) + 8 * t + g;
+            if (t < COLUMNS / 2) *sums = make_float4(sums->x + c.x, sums->y + c.y, sums->z + c.z, sums->w + c.w);
+        }
+        release_tile(a, env, share, stream);
+    }
+}
+
+INLINE void run(const ProductArgs *a, Env env) {
+    const Share share = find_share(a, env);
+    const u32 warp_sums = share.bands * SIDES * BAND_SUMS, tiles = share.bands * SIDES * tiles_along(a),
+              run = divide_up(tiles, WARPS);
+    const u32 warp = warp_index(env), first = min(warp * run, tiles), count = min(run, tiles - first);
+    LOCAL float *sums = (LOCAL float *)(env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES);
+    for (u32 i = thread_index(); i < WARPS * warp_sums; i += THREADS) sums[i] = 0;
+    group_barrier();
+    Stream stream = open_stream(a, env, &share, first, count);
+    await_predecessor(env);
+    multiply_run(a, env, &share, &stream, cursor_at(a, &share, first), count, sums + warp * warp_sums);
+    group_barrier();
+
+    for (u32 i = thread_index(); i < share.bands * BAND_SUMS; i += THREADS) {
+        const u32 n = i / BAND_SUMS, column = i / BAND_ROWS % COLUMNS, row = i % BAND_ROWS;
+        LOCAL const float *first_sum = sums + n * BAND_SUMS + column / 2 * 2 * BAND_ROWS + 2 * row + column % 2;
+        float totals[2] = {0, 0};
+        UNROLLED(j, WARPS * SIDES)
+            totals[j % SIDES] += first_sum[j / SIDES * warp_sums + j % SIDES * share.bands * BAND_SUMS];
+        if (column < a->columns)
+            store_result(a, env, column, (share.first_band + n) * BAND_ROWS + row, totals[0], totals[1]);
+    }
+}
+
+KERNEL(ProductArgs, run)
