@@ -11,23 +11,34 @@
 // words.
 // clang-format off
 #define OTHER_OPS(ROW) \
-    ROW(CPY,            map,       1, 0) \
-    ROW(CONT,           map,       1, 0) \
-    ROW(DUP,            map,       1, 0) \
-    ROW(REPEAT,         map,       1, 0) \
-    ROW(GET_ROWS,       map,       2, 0) \
-    ROW(SET_ROWS,       map,       2, 0) \
-    ROW(RMS_NORM,       rows,      1, 1) \
-    ROW(NORM,           rows,      1, 1) \
-    ROW(L2_NORM,        rows,      1, 1) \
-    ROW(SOFT_MAX,       rows,      3, 2) \
-    ROW(SUM_ROWS,       rows,      1, 0) \
-    ROW(MEAN,           rows,      1, 0) \
-    ROW(ARGSORT,        sort,      1, 1) \
-    ROW(ROPE,           rope,      3, 11) \
-    ROW(MUL_MAT,        product,   2, 2) \
-    ROW(MUL_MAT_ID,     product,   3, 2) \
-    ROW(FLASH_ATTN_EXT, attention, 5, 5)
+    ROW(CPY,               map,        1, 0) \
+    ROW(CONT,              map,        1, 0) \
+    ROW(DUP,               map,        1, 0) \
+    ROW(REPEAT,            map,        1, 0) \
+    ROW(GET_ROWS,          map,        2, 0) \
+    ROW(SET_ROWS,          map,        2, 0) \
+    ROW(RMS_NORM,          rows,       1, 1) \
+    ROW(NORM,              rows,       1, 1) \
+    ROW(L2_NORM,           rows,       1, 1) \
+    ROW(SOFT_MAX,          rows,       3, 2) \
+    ROW(SUM_ROWS,          rows,       1, 0) \
+    ROW(MEAN,              rows,       1, 0) \
+    ROW(ARGSORT,           sort,       1, 1) \
+    ROW(IM2COL,            patch,      2, 7) \
+    ROW(IM2COL_3D,         patch,      2, 10) \
+    ROW(COL2IM_1D,         patch,      1, 3) \
+    ROW(POOL_1D,           patch,      1, 4) \
+    ROW(POOL_2D,           patch,      1, 7) \
+    ROW(SSM_CONV,          patch,      2, 0) \
+    ROW(CONV_2D_DW,        patch,      2, 6) \
+    ROW(CONV_2D,           patch,      2, 6) \
+    ROW(CONV_3D,           patch,      2, 12) \
+    ROW(CONV_TRANSPOSE_1D, patch,      2, 3) \
+    ROW(CONV_TRANSPOSE_2D, patch,      2, 1) \
+    ROW(ROPE,              rope,       3, 11) \
+    ROW(MUL_MAT,           product,    2, 2) \
+    ROW(MUL_MAT_ID,        product,    3, 2) \
+    ROW(FLASH_ATTN_EXT,    attention,  5, 5)
 // clang-format on
 
 // A step's op has the step's number.

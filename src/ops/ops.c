@@ -25,6 +25,7 @@ const char *op_refusal(const Node *node) {
     if (node->source_count > OPS[node->op].sources) return "it has a source that Kiln does not know";
     for (u32 i = OPS[node->op].parameters; i < MAX_PARAMETERS; i++)
         if (node->parameters[i]) return "it has a parameter that Kiln does not know";
+    if (!view_elements(&node->result)) return NULL; // it is never computed
     const char *refusal = view_refusal(&node->result);
     for (u32 i = 0; !refusal && i < node->source_count; i++) refusal = view_refusal(&node->sources[i]);
     return refusal ? refusal : family_of(node->op)->refusal(node);
