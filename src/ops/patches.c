@@ -62,12 +62,11 @@ static bool split_off_batch(Volume *volume, int axis, i64 kept) {
 
 static bool split_off_batches(const Node *node, PatchArgs *a) {
     enum { CHANNELS = 9, OUTPUT_CHANNELS = 11 };
-    if (!split_off_batch(&a->image, AXIS_CHANNEL, node->parameters[CHANNELS]) ||
-        !split_off_batch(&a->weights, AXIS_CHANNEL, node->parameters[CHANNELS]))
-        return false;
-    return node->op == OP_CONV_3D
-               ? split_off_batch(&a->result, AXIS_CHANNEL, node->parameters[OUTPUT_CHANNELS])
-               : split_off_batch(&a->result, AXIS_DEPTH, a->result.extent[AXIS_DEPTH] / a->image.extent[AXIS_BATCH]);
+    if (!split_off_batch(&a->image, AXIS_CHANNEL, node->parameters[CHANNELS])) return false;
+    if (node->op == OP_IM2COL_3D)
+        return split_off_batch(&a->result, AXIS_DEPTH, a->result.extent[AXIS_DEPTH] / a->image.extent[AXIS_BATCH]);
+    return split_off_batch(&a->weights, AXIS_CHANNEL, node->parameters[CHANNELS]) &&
+           split_off_batch(&a->result, AXIS_CHANNEL, node->parameters[OUTPUT_CHANNELS]);
 }
 
 // What the table cannot say.
@@ -127,12 +126,13 @@ static bool has_expected_channels(const Sweep *s) {
     const u32 *weights = s->args.weights.extent;
     const u64 in = s->args.image.extent[AXIS_CHANNEL], out = s->args.result.extent[AXIS_CHANNEL];
     const u64 size = (u64)weights[0] * weights[1] * weights[2];
-    if (size * in > INT32_MAX || (s->form.weights && weights[AXIS_CHANNEL] != in)) return false;
+    if (size * in > INT32_MAX) return false;
     switch (s->form.kind) {
     case PATCH_UNFOLD: return out == in * size;
     case PATCH_FOLD: return in == out * size;
-    case PATCH_CONVOLVE: return out == weights[AXIS_BATCH];
-    default: return out == in && weights[AXIS_BATCH] == 1;
+    case PATCH_CONVOLVE: return in == weights[AXIS_CHANNEL] && out == weights[AXIS_BATCH];
+    case PATCH_DEPTHWISE: return out == in && in == weights[AXIS_CHANNEL] && weights[AXIS_BATCH] == 1;
+    default: return out == in;
     }
 }
 
