@@ -14,6 +14,7 @@
     ROW(SCALE,       UNARY,  2, x * p + q) \
     ROW(CLAMP,       UNARY,  2, fmax(fmin(x, q), p)) \
     ROW(LEAKY_RELU,  UNARY,  1, x > 0 ? x : x * p) \
+    ROW(FILL,        UNARY,  1, p) \
     ROW(SQR,         UNARY,  0, x * x) \
     ROW(SQRT,        UNARY,  0, sqrt(x)) \
     ROW(LOG,         UNARY,  0, log(x)) \

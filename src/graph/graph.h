@@ -35,6 +35,21 @@
     ROW(CONV_3D,           patch,      2, 12) \
     ROW(CONV_TRANSPOSE_1D, patch,      2, 3) \
     ROW(CONV_TRANSPOSE_2D, patch,      2, 1) \
+    ROW(CONCAT,            gather,     2, 1) \
+    ROW(PAD,               gather,     1, 9) \
+    ROW(PAD_REFLECT_1D,    gather,     1, 2) \
+    ROW(ROLL,              gather,     1, 4) \
+    ROW(TRI,               gather,     1, 1) \
+    ROW(DIAG,              gather,     1, 0) \
+    ROW(DIAG_MASK_INF,     gather,     1, 1) \
+    ROW(DIAG_MASK_ZERO,    gather,     1, 1) \
+    ROW(SET,               gather,     2, 5) \
+    ROW(ACC,               gather,     2, 5) \
+    ROW(ARANGE,            gather,     0, 3) \
+    ROW(TIMESTEP_EMBEDDING, gather,     1, 2) \
+    ROW(XIELU,             gather,     1, 4) \
+    ROW(OUT_PROD,          gather,     2, 0) \
+    ROW(UPSCALE,           gather,     1, 1) \
     ROW(ROPE,              rope,       3, 11) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \

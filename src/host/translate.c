@@ -38,7 +38,8 @@ static Op inner_op(const HostTensor *t, bool gate) {
     const u32 id = (u32)t->parameters[0];
     if (id >= KNOWN_IDS) return OP_UNKNOWN;
     if (!ops[gate][id]) ops[gate][id] = (u8)(1 + op_named(host.ggml.op_desc(t)));
-    return is_step(ops[gate][id] - 1) ? ops[gate][id] - 1 : OP_UNKNOWN;
+    const Op op = ops[gate][id] - 1;
+    return is_step(op) || op == OP_XIELU ? op : OP_UNKNOWN;
 }
 
 static Format format_named(i32 type) {

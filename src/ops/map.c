@@ -1,5 +1,6 @@
 // Elementwise ops, copies, row lookups and row writes: kernels/map.cl.
 #include "args/map.h"
+#include "ops/bits.h"
 #include "ops/ops.h"
 #include "ops/steps.h"
 
@@ -26,26 +27,13 @@ static const char *refusal(const Node *node) {
     if (is_step(node->op)) return step_refusal(node);
     const Format from = node->sources[0].format, to = node->result.format, indices = node->sources[1].format;
     if (indices && indices != FORMAT_I32 && indices != FORMAT_I64) return "its indices are not integers";
+    if (from == to)
+        return moves_as_bits(&node->sources[0]) && moves_as_bits(&node->result)
+                   ? NULL
+                   : "its elements cannot be moved in 16-bit pieces";
     if (from == FORMAT_I32 || to == FORMAT_I32)
-        return (from == to || from == FORMAT_F32 || to == FORMAT_F32) ? NULL : "I32 converts only to and from F32";
-    if (is_block_format(from) && from == to) {
-        const bool bytes_suffice =
-            is_copy(node->op) && is_contiguous(&node->sources[0]) && is_contiguous(&node->result);
-        return bytes_suffice && format_shape(from)->bytes % 2 == 0 ? NULL : "quantized rows are copied only whole";
-    }
+        return from == FORMAT_F32 || to == FORMAT_F32 ? NULL : "I32 converts only to and from F32";
     return is_readable(from) && is_writable(to) ? NULL : "Kiln cannot convert between these types";
-}
-
-// A copy within one format moves bits, which need not be numbers.
-static void copy_as_bits(View *source, View *result) {
-    if (is_block_format(source->format)) {
-        const u64 extent[4] = {format_bytes(source->format, source->extent[0]) / 2, source->extent[1],
-                               source->extent[2], source->extent[3]};
-        source->format = result->format = FORMAT_I16;
-        *source = reshaped(source, extent), *result = reshaped(result, extent);
-    } else {
-        source->format = result->format = format_shape(source->format)->bytes == 4 ? FORMAT_F32 : FORMAT_I16;
-    }
 }
 
 static u32 index_use(const Node *node) {
@@ -65,7 +53,8 @@ static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[chain->nodes[0]];
     const View *indices = &node->sources[node->op == OP_ADD_ID ? 2 : 1];
     View source = node->sources[0], result = chain_result(b, chain);
-    if (!is_step(node->op) && chain->count == 1 && source.format == result.format) copy_as_bits(&source, &result);
+    if (!is_step(node->op) && chain->count == 1 && source.format == result.format)
+        source = as_bits(&source), result = as_bits(&result);
     if (is_copy(node->op) && !same_extents(&source, &result) && !is_block_format(source.format) &&
         is_contiguous(&source))
         source = reshaped(&source, result.extent);

@@ -17,6 +17,7 @@ void add_all_cases(void) {
     add_copy_cases();
     add_row_cases();
     add_patch_cases();
+    add_gather_cases();
     add_declined_cases();
     add_product_cases();
     add_attention_cases();

@@ -1,0 +1,32 @@
+#pragma once
+#include "args/operand.h"
+
+// The kind, and the function in gather.cl that makes one result. Each says there what the words and numbers mean.
+// clang-format off
+#define GATHER_KINDS(ROW) \
+    ROW(JOINED,   joined) \
+    ROW(PADDED,   shifted) \
+    ROW(WRAPPED,  shifted) \
+    ROW(MIRRORED, shifted) \
+    ROW(BAND,     band) \
+    ROW(SUM,      sum_of_both) \
+    ROW(RAMP,     ramp) \
+    ROW(WAVES,    waves) \
+    ROW(XIELU,    xielu) \
+    ROW(OUTER,    outer_products) \
+    ROW(NEAREST,  nearest) \
+    ROW(LINEAR,   filtered) \
+    ROW(CUBIC,    filtered) \
+    ROW(SMOOTHED, filtered)
+// clang-format on
+
+#define GATHER_ID(name, function) GATHER_##name,
+enum { GATHER_KINDS(GATHER_ID) };
+
+typedef struct {
+    Operand x, y, result;
+    u32 x_extent[4], extent[4];
+    i32 words[4];
+    float numbers[5];
+    u32 count; // of results
+} GatherArgs;

@@ -1,0 +1,145 @@
+// Ops whose every result is a function of its place and a few values of the sources x and y. A thread has one result.
+#include "args/gather.h"
+#include "common/place.h"
+#include "formats/values.h"
+
+INLINE float load_x(const GatherArgs *a, Env env, Place place) {
+    if (is_dense(X_FORMAT)) return load_dense(X_FORMAT, element_at(env, &a->x, place));
+    return load_value(X_FORMAT, row_at(env, &a->x, place.i[1], place.i[2], place.i[3]), place.i[0]);
+}
+
+INLINE float load_y(const GatherArgs *a, Env env, Place place) {
+    return load_dense(Y_FORMAT, element_at(env, &a->y, place));
+}
+
+INLINE bool is_in_x(const GatherArgs *a, Place place) {
+    bool inside = true;
+    UNROLLED(d, 4) inside &= place.i[d] < a->x_extent[d];
+    return inside;
+}
+
+// The words are where y starts.
+INLINE float joined(const GatherArgs *a, Env env, Place place) {
+    if (is_in_x(a, place)) return load_x(a, env, place);
+    UNROLLED(d, 4) place.i[d] -= a->words[d];
+    return load_y(a, env, place);
+}
+
+// The words are where x starts.
+INLINE float shifted(const GatherArgs *a, Env env, Place place) {
+    UNROLLED(d, 4) {
+        const i32 length = (i32)a->x_extent[d];
+        i32 i = (i32)place.i[d] - a->words[d];
+        if (KIND == GATHER_WRAPPED && (i %= length) < 0) i += length;
+        if (KIND == GATHER_MIRRORED) i = i < 0 ? -i : i < length ? i : length - 2 - (i - length);
+        place.i[d] = (u32)i;
+    }
+    return is_in_x(a, place) ? load_x(a, env, place) : 0;
+}
+
+// Keeps the diagonals from the first word to the second, and puts the first number on the others.
+INLINE float band(const GatherArgs *a, Env env, Place place) {
+    const i32 diagonal = (i32)(place.i[0] - place.i[1]);
+    return diagonal >= a->words[0] && diagonal <= a->words[1] ? load_x(a, env, place) : a->numbers[0];
+}
+
+INLINE float sum_of_both(const GatherArgs *a, Env env, Place place) {
+    return load_x(a, env, place) + load_y(a, env, place);
+}
+
+// The numbers are a start and a step.
+INLINE float ramp(const GatherArgs *a, Env env, Place place) {
+    return a->numbers[0] + a->numbers[1] * (float)place.i[0];
+}
+
+// A row has the cosines and then the sines of one time. The number is the logarithm of the longest period.
+INLINE float waves(const GatherArgs *a, Env env, Place place) {
+    const u32 count = a->extent[0] / 2;
+    if (place.i[0] >= 2 * count) return 0;
+    const float time = load_x(a, env, make_place(place.i[1], 0, 0, 0));
+    const float angle = time * exp(-a->numbers[0] * (float)(place.i[0] % count) / (float)count);
+    return place.i[0] < count ? cos(angle) : sin(angle);
+}
+
+// It has too many parameters for a step: factors for each side of zero, a slope, and a bound.
+INLINE float xielu(const GatherArgs *a, Env env, Place place) {
+    const float x = load_x(a, env, place);
+    return a->numbers[2] * x + (x > 0 ? a->numbers[1] * x * x : a->numbers[0] * (expm1(fmin(x, a->numbers[3])) - x));
+}
+
+// Sums over the rows of both sources. The words say how many planes of y share one of x.
+INLINE float outer_products(const GatherArgs *a, Env env, Place place) {
+    Place in_x = make_place(place.i[0], 0, place.i[2] / a->words[2], place.i[3] / a->words[3]);
+    Place in_y = make_place(place.i[1], 0, place.i[2], place.i[3]);
+    float total = 0;
+    _Pragma("unroll 4") for (; in_x.i[1] < a->x_extent[1]; in_x.i[1]++, in_y.i[1]++) {
+        total = fma(load_x(a, env, in_x), load_y(a, env, in_y), total);
+    }
+    return total;
+}
+
+// When resizing, the first four numbers are the scales, and the last is where in a pixel its value stands.
+// OpenCL's division may fall just short of a whole quotient, which would pick the pixel before; so it is refined.
+INLINE float unscaled(const GatherArgs *a, u32 d, float position) {
+    const float scale = a->numbers[d], rough = position / scale;
+    return rough + fma(-rough, scale, position) / scale;
+}
+
+INLINE u32 clamped_to_x(const GatherArgs *a, u32 d, i32 i) { return min((u32)max(i, 0), a->x_extent[d] - 1); }
+INLINE u32 nearest_index(const GatherArgs *a, u32 d, u32 i) {
+    return clamped_to_x(a, d, (i32)unscaled(a, d, (float)i));
+}
+
+INLINE float nearest(const GatherArgs *a, Env env, Place place) {
+    UNROLLED(d, 4) place.i[d] = nearest_index(a, d, place.i[d]);
+    return load_x(a, env, place);
+}
+
+typedef struct {
+    float centre, reach;
+    i32 first, last;
+} Filter;
+
+// A smoothing filter widens to cover all that a shrunken pixel stands for, and stops at the edges. Others repeat them.
+INLINE Filter filter_along(const GatherArgs *a, u32 d, u32 i) {
+    Filter f;
+    f.centre = unscaled(a, d, (float)i + a->numbers[4]) - a->numbers[4];
+    f.reach = KIND == GATHER_SMOOTHED ? fmax(1.0f, 1 / a->numbers[d]) : KIND == GATHER_CUBIC ? 2.0f : 1.0f;
+    f.first = (i32)floor(f.centre - f.reach) + 1, f.last = (i32)floor(f.centre + f.reach);
+    if (KIND == GATHER_SMOOTHED) f.first = (i32)clamped_to_x(a, d, f.first), f.last = (i32)clamped_to_x(a, d, f.last);
+    return f;
+}
+
+// The cubic is Keys's, with a slope of -3/4 at one pixel's distance.
+INLINE float filter_weight(Filter f, i32 i) {
+    const float t = fabs((float)i - f.centre);
+    if (KIND != GATHER_CUBIC) return fmax(0.0f, 1 - t / f.reach);
+    return t <= 1 ? 1 + t * t * (1.25f * t - 2.25f) : -0.75f * (t - 1) * (t - 2) * (t - 2);
+}
+
+INLINE float filtered(const GatherArgs *a, Env env, Place place) {
+    const Filter columns = filter_along(a, 0, place.i[0]), rows = filter_along(a, 1, place.i[1]);
+    const u32 i2 = nearest_index(a, 2, place.i[2]), i3 = nearest_index(a, 3, place.i[3]);
+    float total = 0, weights = 0;
+    for (i32 row = rows.first; row <= rows.last; row++) {
+        for (i32 column = columns.first; column <= columns.last; column++) {
+            const Place from = make_place(clamped_to_x(a, 0, column), clamped_to_x(a, 1, row), i2, i3);
+            const float weight = filter_weight(rows, row) * filter_weight(columns, column);
+            total = fma(weight, load_x(a, env, from), total), weights += weight;
+        }
+    }
+    return weights > 0 ? total / weights : 0;
+}
+
+INLINE void run(const GatherArgs *a, Env env) {
+    const u32 n = group_index() * THREADS + thread_index();
+    Place place = row_place(n / a->extent[0], a->extent);
+    place.i[0] = n % a->extent[0];
+    await_predecessor(env);
+    if (n >= a->count) return;
+#define GATHER_CASE(name, function)                                                                                    \
+    if (KIND == GATHER_##name) store_dense(RESULT_FORMAT, element_at(env, &a->result, place), function(a, env, place));
+    GATHER_KINDS(GATHER_CASE)
+}
+
+KERNEL(GatherArgs, run)

@@ -1,0 +1,19 @@
+// An op that only moves values within one format moves their bits, which need not be numbers.
+#pragma once
+
+#include "graph/view.h"
+
+static inline bool moves_as_bits(const View *view) {
+    const u32 bytes = format_shape(view->format)->bytes;
+    return bytes % 2 == 0 &&
+           (bytes <= 4 || (has_dense_rows(view) && format_bytes(view->format, view->extent[0]) <= UINT32_MAX));
+}
+
+// Larger elements, and blocks, become runs of 16-bit ones.
+static inline View as_bits(const View *view) {
+    const u32 bytes = format_shape(view->format)->bytes;
+    View bits = *view;
+    bits.format = bytes == 4 ? FORMAT_F32 : FORMAT_I16;
+    if (bytes > 4) bits.extent[0] = format_bytes(view->format, view->extent[0]) / 2, bits.stride[0] = 2;
+    return bits;
+}
