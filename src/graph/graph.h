@@ -50,6 +50,11 @@
     ROW(XIELU,             gather,     1, 4) \
     ROW(OUT_PROD,          gather,     2, 0) \
     ROW(UPSCALE,           gather,     1, 1) \
+    ROW(SSM_SCAN,          recurrence, 7, 1) \
+    ROW(GATED_DELTA_NET,   recurrence, 6, 1) \
+    ROW(GATED_LINEAR_ATTN, recurrence, 5, 1) \
+    ROW(RWKV_WKV6,         recurrence, 6, 0) \
+    ROW(RWKV_WKV7,         recurrence, 7, 0) \
     ROW(ROPE,              rope,       3, 11) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \
@@ -60,7 +65,7 @@
 #define OP_ID(name, ...) OP_##name,
 typedef enum { OP_UNKNOWN, STEP_OPS(OP_ID) OTHER_OPS(OP_ID) OP_COUNT } Op;
 
-#define MAX_SOURCES 5
+#define MAX_SOURCES 7
 #define MAX_PARAMETERS 16
 
 typedef struct {
