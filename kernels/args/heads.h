@@ -20,11 +20,20 @@ typedef struct {
     u32 size, heads, unused;
 } HeadJob;
 
+// The constant SECTIONS: how the pairs are dealt to a token's four positions, if it has more than one.
+enum {
+    SECTIONS_NONE,
+    SECTIONS_IN_ORDER,
+    SECTIONS_RESTARTING, // in order, and each starts again from the highest frequency
+    SECTIONS_INTERLEAVED
+};
+
 // The jobs that rotate do so alike.
 typedef struct {
     Address positions, factors;
     float log2_step, frequency_scale, extrapolation, magnitude, ramp_start, ramp_slope;
-    u32 pairs, unused;
+    u32 pairs, tokens;
+    u16 sections[4]; // in pairs
 } Rotation;
 
 typedef struct {

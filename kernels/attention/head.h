@@ -6,11 +6,25 @@
 
 INLINE u32 job_code(u32 job) { return job == 0 ? JOB_0 : job == 1 ? JOB_1 : JOB_2; }
 
+// Which of a token's positions turns a pair; and the rank of its frequency, from the highest.
+INLINE uint2 section_and_rank(const Rotation *r, u32 pair) {
+    if (SECTIONS == SECTIONS_NONE) return make_uint2(0u, pair);
+    const u32 sector = pair % (r->sections[0] + r->sections[1] + r->sections[2] + r->sections[3]);
+    u32 section = SECTIONS == SECTIONS_INTERLEAVED ? 3 : 0, rest = sector;
+    UNROLLED(i, 3) {
+        if (SECTIONS == SECTIONS_INTERLEAVED) section = sector % 3 == i && sector / 3 < r->sections[i] ? i : section;
+        else if (section == i && rest >= r->sections[i]) section++, rest -= r->sections[i];
+    }
+    return make_uint2(section, SECTIONS == SECTIONS_RESTARTING ? rest : pair);
+}
+
 // The cosine and sine for each pair at one token's position. By the whole work-group; a barrier must follow.
 INLINE void find_turns(Env env, const Rotation *r, u32 token, LOCAL float2 *turns) {
     if (!((JOB_0 | JOB_1 | JOB_2) & JOB_ROTATES)) return;
     for (u32 pair = thread_index(); pair < r->pairs; pair += THREADS) {
-        float angle = (float)((GLOBAL const i32 *)at(env, r->positions))[token] * exp2(r->log2_step * (float)pair);
+        const uint2 dealt = section_and_rank(r, pair);
+        const i32 position = ((GLOBAL const i32 *)at(env, r->positions))[dealt.x * r->tokens + token];
+        float angle = (float)position * exp2(r->log2_step * (float)dealt.y);
         if (FACTORS) angle /= ((GLOBAL const float *)at(env, r->factors))[pair];
         const float kept =
             (1 - fmin(1.0f, fmax(0.0f, ((float)pair - r->ramp_start) * r->ramp_slope))) * r->extrapolation;

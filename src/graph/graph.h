@@ -55,7 +55,7 @@
     ROW(GATED_LINEAR_ATTN, recurrence, 5, 1) \
     ROW(RWKV_WKV6,         recurrence, 6, 0) \
     ROW(RWKV_WKV7,         recurrence, 7, 0) \
-    ROW(ROPE,              rope,       3, 11) \
+    ROW(ROPE,              rope,       3, 15) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \
     ROW(FLASH_ATTN_EXT,    attention,  5, 5)

@@ -17,9 +17,24 @@ enum {
     EXTRAPOLATION,
     MAGNITUDE,
     FAST_LAPS,
-    SLOW_LAPS
+    SLOW_LAPS,
+    FIRST_SECTION
 };
-enum { MODE_ADJACENT = 0, MODE_HALVES = 2 };
+enum { MODE_ADJACENT = 0, MODE_HALVES = 2, MODE_SECTIONS = 8, MODE_VISION = 24, MODE_INTERLEAVED = 40 };
+
+static u32 sections_of(const Node *rope) {
+    switch (rope->parameters[MODE]) {
+    case MODE_SECTIONS: return SECTIONS_IN_ORDER;
+    case MODE_VISION: return SECTIONS_RESTARTING;
+    case MODE_INTERLEAVED: return SECTIONS_INTERLEAVED;
+    default: return SECTIONS_NONE;
+    }
+}
+
+// The vision mode counts pairs where the others count elements.
+static u32 rotated_pairs(const Node *rope) {
+    return (u32)rope->parameters[DIMENSIONS] / (rope->parameters[MODE] == MODE_VISION ? 1 : 2);
+}
 
 bool same_rotation(const Node *a, const Node *b) {
     return !memcmp(a->parameters, b->parameters, sizeof a->parameters) && same_view(&a->sources[1], &b->sources[1]) &&
@@ -41,7 +56,9 @@ static Rotation rotation_of(Builder *b, const Node *rope) {
                   .frequency_scale = float_parameter(rope, FREQUENCY_SCALE),
                   .extrapolation = float_parameter(rope, EXTRAPOLATION),
                   .magnitude = float_parameter(rope, MAGNITUDE),
-                  .pairs = (u32)rope->parameters[DIMENSIONS] / 2};
+                  .pairs = rotated_pairs(rope),
+                  .tokens = (u32)rope->result.extent[2]};
+    for (int i = 0; i < 4; i++) r.sections[i] = (u16)rope->parameters[FIRST_SECTION + i];
     if (r.extrapolation == 0) return r;
     r.ramp_start = fmaxf(0, floorf(pair_turning(rope, float_parameter(rope, FAST_LAPS))));
     r.ramp_slope =
@@ -74,7 +91,8 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
     if (rope) args->rotation = rotation_of(b, rope);
     constant(b, "HEAD_LANES", lanes);
     constant(b, "HEAD_PAIRS", divide_up(size, 2 * lanes));
-    constant(b, "HALVES_PAIR", rope && rope->parameters[MODE] == MODE_HALVES);
+    constant(b, "HALVES_PAIR", rope && rope->parameters[MODE] != MODE_ADJACENT);
+    constant(b, "SECTIONS", rope ? sections_of(rope) : SECTIONS_NONE);
     constant(b, "FACTORS", rope && rope->sources[2].format);
 }
 
@@ -90,10 +108,23 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     return submit_launch(b, grid, &args, sizeof args);
 }
 
+// After an empty section the host does not restart the frequencies of the next.
+static bool has_known_sections(const Node *node) {
+    const i32 *sections = &node->parameters[FIRST_SECTION];
+    u64 total = 0;
+    for (int i = 0; i < 4; i++) {
+        total += (u32)sections[i];
+        if (i && sections[i] && !sections[i - 1] && sections_of(node) == SECTIONS_RESTARTING) return false;
+    }
+    if (sections_of(node) == SECTIONS_NONE) return !total;
+    return total && total <= node->result.extent[0] && node->sources[1].extent[0] == 4 * node->result.extent[2];
+}
+
 static const char *refusal(const Node *node) {
     const View *source = &node->sources[0], *positions = &node->sources[1], *factors = &node->sources[2];
-    if (node->parameters[MODE] != MODE_ADJACENT && node->parameters[MODE] != MODE_HALVES)
+    if (node->parameters[MODE] != MODE_ADJACENT && node->parameters[MODE] != MODE_HALVES && !sections_of(node))
         return "it has a mode that Kiln does not have";
+    if (!has_known_sections(node)) return "it has sections that Kiln does not know";
     if (node->parameters[0] || node->parameters[ROUNDING]) return "it has a parameter that Kiln does not know";
     if (!is_float_format(source->format) || !is_float_format(node->result.format) || !has_dense_rows(source) ||
         !has_dense_rows(&node->result))
@@ -101,7 +132,8 @@ static const char *refusal(const Node *node) {
     if (positions->format != FORMAT_I32 || !has_dense_rows(positions) ||
         (factors->format && (factors->format != FORMAT_F32 || !has_dense_rows(factors))))
         return "its positions or frequency factors are not dense";
-    if (node->parameters[DIMENSIONS] % 2 || (u64)node->parameters[DIMENSIONS] > source->extent[0])
+    if (factors->format && factors->extent[0] < rotated_pairs(node)) return "it has too few frequency factors";
+    if (node->parameters[DIMENSIONS] % 2 || 2 * (u64)rotated_pairs(node) > source->extent[0])
         return "it rotates more than a head, or half a pair";
     return source->extent[0] > LARGEST_HEAD ? "its heads are larger than 1024" : NULL;
 }

@@ -133,6 +133,24 @@ static void build_rope(Graph *g, const void *params) {
                                                                     p->yarn ? 0.75F : 0, p->yarn ? 1.2F : 1, 32, 1));
 }
 
+typedef struct SectionedRope {
+    const char *name;
+    int mode, size, rotated, sections[4];
+} SectionedRope;
+
+static const SectionedRope sectioned_ropes[] = {
+    {"in-order", GGML_ROPE_TYPE_MROPE, 128, 96, {7, 12, 12, 3}},
+    {"interleaved", GGML_ROPE_TYPE_IMROPE, 256, 64, {11, 11, 7, 3}},
+    {"vision", GGML_ROPE_TYPE_VISION, 80, 40, {20, 20}},
+};
+
+static void build_sectioned_rope(Graph *g, const void *params) {
+    SectionedRope p = *(const SectionedRope *)params;
+    Tensor *x = input(g, F32, DIMS(p.size, 3, 5));
+    Tensor *positions = indices(g, I32, DIMS(4 * x->ne[2]), 512);
+    expect(g, ggml_rope_multi(g->ctx, x, positions, NULL, p.rotated, p.sections, p.mode, 4096, 1e4F, 1, 0, 1, 32, 1));
+}
+
 void add_row_cases(void) {
     for (int second = 0; second < 2; second++) {
         FOR_EACH(Norm, shape, norms) {
@@ -149,6 +167,9 @@ void add_row_cases(void) {
             add_case((Case){.build = build_rope, PARAMS(row), limit, row.flags}, "op/rope/%s/%s",
                      second ? "neox" : "normal", row.name);
         }
+    }
+    FOR_EACH(SectionedRope, row, sectioned_ropes) {
+        add_case((Case){.build = build_sectioned_rope, PARAMS(*row), COARSE_LIMIT}, "op/rope/sections/%s", row->name);
     }
     FOR_EACH(Softmax, row, softmaxes) {
         // The rounding error of an exponent grows with its size.
