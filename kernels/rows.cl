@@ -1,4 +1,4 @@
-// Ops that reduce each row: norms, softmax and sums. TEAM threads, a warp or the whole work-group, share a row.
+// Ops that reduce each row: norms, softmax, sums and argmax. TEAM threads, a warp or the whole work-group, share a row.
 // A thread keeps its first HELD values in registers, and reads the rest again in each pass.
 #include "args/rows.h"
 #include "common/alibi.h"
@@ -62,19 +62,21 @@ INLINE void run(const RowsArgs *a, Env env) {
         row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
-    float centre = KIND == ROWS_SOFT_MAX ? sink : 0, total = 0;
-    if (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM) {
+    float centre = KIND == ROWS_SOFT_MAX || KIND == ROWS_ARGMAX ? sink : 0, total = 0;
+    if (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM || KIND == ROWS_ARGMAX) {
         const u32 how = KIND == ROWS_NORM ? SUM : MAXIMUM;
         FOR_EACH_VALUE(centre = combine(how, centre, v))
         centre = reduce_team(env, how, 0, centre);
         if (KIND == ROWS_NORM) centre /= (float)a->extent[0];
     }
-    FOR_EACH_VALUE(total += summand(v, centre))
-    total = reduce_team(env, SUM, 1, total);
+    // Among equal maxima the host takes the last.
+    const u32 how = KIND == ROWS_ARGMAX ? MAXIMUM : SUM;
+    FOR_EACH_VALUE(total = combine(how, total, KIND != ROWS_ARGMAX ? summand(v, centre) : v == centre ? (float)i : 0))
+    total = reduce_team(env, how, 1, total);
 
-    if (KIND == ROWS_SUM || KIND == ROWS_MEAN) {
+    if (KIND == ROWS_SUM || KIND == ROWS_MEAN || KIND == ROWS_ARGMAX) {
         if (exists && row.first == 0)
-            store_result(a, env, place, 0, KIND == ROWS_SUM ? total : total / (float)a->extent[0]);
+            store_result(a, env, place, 0, KIND == ROWS_MEAN ? total / (float)a->extent[0] : total);
     } else if (KIND == ROWS_SOFT_MAX) {
         const float factor = 1 / (total + (SINKS ? exp(sink - centre) : 0));
         FOR_EACH_VALUE(store_result(a, env, place, i, summand(v, centre) * factor))

@@ -1,7 +1,7 @@
 #pragma once
 #include "args/steps.h"
 
-enum { ROWS_RMS_NORM, ROWS_NORM, ROWS_L2_NORM, ROWS_SOFT_MAX, ROWS_SUM, ROWS_MEAN };
+enum { ROWS_RMS_NORM, ROWS_NORM, ROWS_L2_NORM, ROWS_SOFT_MAX, ROWS_SUM, ROWS_MEAN, ROWS_ARGMAX };
 
 typedef struct {
     Operand source, result, mask;

@@ -55,6 +55,12 @@
     ROW(GATED_LINEAR_ATTN, recurrence, 5, 1) \
     ROW(RWKV_WKV6,         recurrence, 6, 0) \
     ROW(RWKV_WKV7,         recurrence, 7, 0) \
+    ROW(TOP_K,             sort,       1, 0) \
+    ROW(SUM,               regrouped,  1, 0) \
+    ROW(ARGMAX,            regrouped,  1, 0) \
+    ROW(GROUP_NORM,        regrouped,  1, 2) \
+    ROW(CUMSUM,            scan,       1, 0) \
+    ROW(SOLVE_TRI,         solve,      2, 0) \
     ROW(ROPE,              rope,       3, 15) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \

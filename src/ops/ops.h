@@ -8,8 +8,8 @@ typedef struct {
     bool (*emit)(Builder *, const Fusion *);
 } Family;
 
-extern const Family map_family, rows_family, sort_family, patch_family, gather_family, recurrence_family, rope_family,
-    product_family, attention_family;
+extern const Family map_family, rows_family, sort_family, patch_family, gather_family, recurrence_family,
+    regrouped_family, scan_family, solve_family, rope_family, product_family, attention_family;
 
 const Family *family_of(Op op);
 

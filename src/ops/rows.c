@@ -1,5 +1,6 @@
 // Norms, softmax and sums along rows: kernels/rows.cl.
-#include "args/rows.h"
+#include "ops/rows.h"
+
 #include "ops/ops.h"
 #include "ops/steps.h"
 
@@ -19,10 +20,8 @@ static const char *refusal(const Node *node) {
     return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
 }
 
-static bool emit(Builder *b, const Fusion *fusion) {
-    const Chain *chain = &fusion->after[0];
-    const Node *node = &b->nodes[chain->nodes[0]];
-    const View *source = &node->sources[0], *mask = &node->sources[1], result = chain_result(b, chain);
+bool emit_rows(Builder *b, const RowWork *work) {
+    const View *source = &work->source, *mask = &work->mask;
     const u64 rows = view_rows(source), length = source->extent[0];
     const u64 threads = b->adapter->is_cpu                                             ? 32
                         : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024
@@ -31,26 +30,40 @@ static bool emit(Builder *b, const Fusion *fusion) {
 
     start_launch(b, "rows");
     RowsArgs args = {.source = operand_of(b, source),
-                     .result = operand_of(b, &result),
+                     .result = operand_of(b, &work->result),
                      .mask = operand_of(b, mask),
-                     .sinks = address_of(b, &node->sources[2]),
-                     .parameter = float_parameter(node, 0),
-                     .max_bias = float_parameter(node, 1)};
+                     .sinks = address_of(b, &work->sinks),
+                     .parameter = work->parameter,
+                     .max_bias = work->max_bias};
     copy_extents(args.extent, source);
     copy_extents(args.mask_extent, mask);
     StepList steps = {.steps = args.steps};
-    add_chain_steps(b, &steps, chain, 0, NO_NODE);
+    if (work->chain) add_chain_steps(b, &steps, work->chain, 0, NO_NODE);
     define_steps(b, &steps);
-    constant(b, "KIND", KINDS[node->op]);
+    constant(b, "KIND", work->kind);
     constant(b, "TEAM", team);
     constant(b, "SOURCE_FORMAT", source->format);
-    constant(b, "RESULT_FORMAT", result.format);
+    constant(b, "RESULT_FORMAT", work->result.format);
     constant(b, "MASK_FORMAT", mask->format);
-    constant(b, "SINKS", node->sources[2].format != FORMAT_NONE);
+    constant(b, "SINKS", work->sinks.format != FORMAT_NONE);
     const Grid grid = {.groups = divide_up(rows, threads / team),
                        .threads = threads,
                        .shared_bytes = 2 * threads / 32 * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+static bool emit(Builder *b, const Fusion *fusion) {
+    const Chain *chain = &fusion->after[0];
+    const Node *node = &b->nodes[chain->nodes[0]];
+    const RowWork work = {.kind = KINDS[node->op],
+                          .source = node->sources[0],
+                          .result = chain_result(b, chain),
+                          .mask = node->sources[1],
+                          .sinks = node->sources[2],
+                          .parameter = float_parameter(node, 0),
+                          .max_bias = float_parameter(node, 1),
+                          .chain = chain};
+    return emit_rows(b, &work);
 }
 
 const Family rows_family = {refusal, emit};

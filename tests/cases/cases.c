@@ -19,6 +19,7 @@ void add_all_cases(void) {
     add_patch_cases();
     add_gather_cases();
     add_recurrence_cases();
+    add_reduction_cases();
     add_declined_cases();
     add_product_cases();
     add_attention_cases();

@@ -24,6 +24,7 @@ void add_row_cases(void);
 void add_patch_cases(void);
 void add_gather_cases(void);
 void add_recurrence_cases(void);
+void add_reduction_cases(void);
 void add_declined_cases(void);
 void add_product_cases(void);
 void add_attention_cases(void);

@@ -1,0 +1,7 @@
+#pragma once
+#include "args/operand.h"
+
+typedef struct {
+    Operand matrix, sides, result;
+    u32 extent[4]; // of the result: right-hand sides, unknowns, and two dimensions of systems
+} SolveArgs;
