@@ -49,7 +49,8 @@ foreach(family product attention fusion)
 endforeach()
 
 add_suite_run(baseline-tier
-    CASES op/*norm/* op/soft_max/* op/set_rows/* product/*/k512-m48-n1,2,* product/*/k512-m48-n9,* product/*/k576-*
+    CASES op/*norm/* op/soft_max/* op/set_rows/* op/recurrence/* op/reduction/*
+          product/*/k512-m48-n1,2,* product/*/k512-m48-n9,* product/*/k576-*
           product/f16/batched/* attention/*/d64-h3x3-* attention/q* fusion/layer/llama/q4_K/decode
           fusion/layer/qwen3/q8_0/40-tokens
     ENV GGML_KILN_DISABLE=subgroups,matrix)

@@ -23,12 +23,10 @@ static bool has_extents(const View *view, u64 e0, u64 e1, u64 e2, u64 e3) {
 }
 
 static bool move_bits(Gather *g) {
-    View *const views[] = {&g->x, &g->y, &g->result};
-    const Format format = g->result.format;
-    for (size_t i = 0; i < COUNT_OF(views); i++) {
-        if (views[i]->format != format || !moves_as_bits(views[i])) return false;
-        *views[i] = as_bits(views[i]);
-    }
+    if (g->x.format != g->result.format || g->y.format != g->result.format || !moves_as_bits(&g->x) ||
+        !moves_as_bits(&g->y) || !moves_as_bits(&g->result))
+        return false;
+    g->x = as_bits(&g->x), g->y = as_bits(&g->y), g->result = as_bits(&g->result);
     return true;
 }
 

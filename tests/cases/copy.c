@@ -35,6 +35,7 @@ static const Copy copies[] = {
     {CPY, "dense", Q8_0, F32, {256, 9, 2}},
     {CPY, "permuted", Q4_0, F32, {96, 5, 3}, PERMUTED},
     {CPY, "padded", Q5_0, F32, {96, 5, 3}, PADDED},
+    {CPY, "both-strided", Q8_0, Q8_0, {96, 5, 3}, PERMUTED, PADDED},
     {CPY, "16-million", F32, F16, {131072, 129}, .flags = LARGE},
     {CAST, "mask", F32, F16, {256, 7}},
     {CAST, "permuted", F16, F32, {33, 5, 4}, PERMUTED},

@@ -22,6 +22,18 @@ static Tensor *attention(Graph *g) {
     return ggml_flash_attn_ext(g->ctx, rows(g), cache, cache, NULL, 0.125F, 0, 0);
 }
 
+static Tensor *pad(Graph *g) { return ggml_pad(g->ctx, rows(g), 1, 2, 0, 0); }
+
+static Tensor *resize(Graph *g) { return ggml_upscale(g->ctx, rows(g), 2, GGML_SCALE_MODE_NEAREST); }
+
+static Tensor *pool(Graph *g) { return ggml_pool_2d(g->ctx, rows(g), GGML_OP_POOL_MAX, 2, 2, 2, 2, 0, 0); }
+
+static Tensor *scan(Graph *g) {
+    Tensor *keys = input(g, F32, DIMS(16, 1, 2));
+    return ggml_ssm_scan(g->ctx, input(g, F32, DIMS(16, 64, 4)), rows(g), input(g, F32, DIMS(4, 2)),
+                         input(g, F32, DIMS(1, 4)), keys, keys, indices(g, I32, DIMS(1), 1));
+}
+
 // Its meaning is a function in the host, which no device can run.
 static Tensor *custom(Graph *g) { return ggml_map_custom1(g->ctx, rows(g), NULL, 1, NULL); }
 
@@ -39,6 +51,12 @@ static const Oddity oddities[] = {
     {"rms_norm/unknown-word", norm, 1, 1},
     {"soft_max/unknown-word", softmax, 2, 1},
     {"rope/unknown-mode", rope, 2, 1 << 12},
+    {"rope/sections-without-a-mode", rope, 11, 8},
+    {"pad/unknown-mode", pad, 8, 2},
+    {"upscale/unknown-mode", resize, 0, 1 << 10},
+    {"pool_2d/unknown-mode", pool, 0, 2},
+    {"pool_2d/unexpected-shape", pool, 3, 1},
+    {"ssm_scan/unexpected-shape", scan, 0, 2},
     {"product/unknown-word", product, 9, 1},
     {"attention/unknown-word", attention, 9, 1},
     {"add/unknown-source", add, .source = 2},

@@ -10,6 +10,7 @@ typedef enum Twist {
     UNFLASHED,    // Attention as two products and a softmax, over a transposed V cache.
     LAST,         // Only the final token goes on after attention.
     NO_OUTPUTS,   // None does, which leaves empty tensors.
+    SECTIONS,     // Rope has four positions for each token.
     FACTORS,      // Rope has frequency factors and YaRN.
     OBSERVED,     // Results that are usually fused away are outputs.
     REREAD,       // They have a second reader.
@@ -55,6 +56,8 @@ static const Layer layers[] = {
     {"40-tokens-no-outputs", &llama, {Q4_K, Q6_K, Q6_K}, 40, 9, 1, NO_OUTPUTS},
     {"decode-factors", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, FACTORS},
     {"40-tokens-factors", &qwen2, {Q4_0, Q4_0, Q4_0}, 40, 200, 1, FACTORS},
+    {"decode-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 9, 2, SECTIONS},
+    {"3-tokens-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 3, 9, 1, SECTIONS},
     {"decode-observed", &llama, {Q4_K, Q6_K, Q6_K}, 1, 9, 2, OBSERVED},
     {"40-tokens-observed", &qwen3, {Q8_0, Q8_0, Q8_0}, 40, 9, 1, OBSERVED},
     {"decode-reread", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 9, 2, REREAD},
@@ -86,8 +89,8 @@ static int64_t cell_of(const Batch *b, int64_t token) { return b->first + token 
 static int64_t stream_of(const Batch *b, int64_t token) { return token / b->layer->tokens; }
 
 static Tensor *build_positions(const Batch *b) {
-    Tensor *positions = input(b->g, I32, DIMS(b->tokens));
-    for (int64_t t = 0; t < b->tokens; t++) {
+    Tensor *positions = input(b->g, I32, DIMS(b->tokens * (b->layer->twist == SECTIONS ? 4 : 1)));
+    for (int64_t t = 0; t < positions->ne[0]; t++) {
         set_element(positions, t, (double)(cell_of(b, t) + 5 * stream_of(b, t)));
     }
     return positions;
@@ -124,8 +127,13 @@ static Tensor *project_heads(const Batch *b, Type type, Tensor *x, int64_t heads
 static Tensor *rotate(const Batch *b, Tensor *x) {
     const Architecture *arch = b->layer->arch;
     bool yarn = b->factors != NULL;
-    return ggml_rope_ext(b->g->ctx, arch->head_norms ? normed(b, x) : x, b->positions, b->factors, (int)arch->head_size,
-                         arch->rope_mode, 4096, 5e4F, yarn ? 0.25F : 1, yarn ? 1 : 0, 1, 32, 1);
+    x = arch->head_norms ? normed(b, x) : x;
+    if (b->layer->twist == SECTIONS) {
+        return ggml_rope_multi(b->g->ctx, x, b->positions, NULL, 64, (int[]){11, 11, 10, 0}, GGML_ROPE_TYPE_IMROPE,
+                               4096, 5e4F, 1, 0, 1, 32, 1);
+    }
+    return ggml_rope_ext(b->g->ctx, x, b->positions, b->factors, (int)arch->head_size, arch->rope_mode, 4096, 5e4F,
+                         yarn ? 0.25F : 1, yarn ? 1 : 0, 1, 32, 1);
 }
 
 static Tensor *new_cache(const Batch *b) {
