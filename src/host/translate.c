@@ -119,7 +119,7 @@ static TensorEntry *entry_for(Translator *tr, const HostTensor *t) {
 // A view made outside the window may still be of a result inside it.
 static i32 producer_of(Translator *tr, const HostTensor *t) {
     const TensorEntry *entry = entry_for(tr, t);
-    if (!entry->tensor && t->view_of) entry = entry_for(tr, t->view_of);
+    if (entry->tensor != t && t->view_of) entry = entry_for(tr, t->view_of);
     return entry->tensor ? entry->producer : NO_NODE;
 }
 
