@@ -57,7 +57,7 @@ INLINE void store_block_field(u32 format, GLOBAL u8 *block, u32 i, u32 field) {
     if (shape.high_bits) block[high / 8] |= (u8)(field >> shape.low_bits << high % 8);
 }
 
-// Rounds 32 values as ggml's reference does, for the formats that caches use.
+// Rounds 32 values as ggml's CPU backend does, for the formats that caches use.
 INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
     const BlockShape shape = shape_of(format);
     const u32 top_level = (1u << (shape.low_bits + shape.high_bits)) - 1;
@@ -70,13 +70,13 @@ INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
     const float scale = shape.low_bits == 8 ? fabs(peak) / 127
                         : shape.zero        ? peak / -(float)shape.zero
                                             : (most - least) / top_level;
-    const float inverse = scale != 0 ? 1 / scale : 0;
+    const float inverse = scale == 0 ? 0 : shape.low_bits == 8 ? 127 / fabs(peak) : 1 / scale;
 
     const u32 head = to_halves(scale, addend);
     UNROLLED(i, shape.bytes) block[i] = i < shape.head ? (u8)(head >> 8 * (i % 4)) : 0;
     UNROLLED(i, 32) {
         const float steps = (v[i] - addend) * inverse;
-        const i32 level = shape.low_bits == 8 ? (i32)round(steps) + 128 : (i32)(steps + (shape.zero + 0.5f));
+        const i32 level = shape.low_bits == 8 ? (i32)rint(steps) + 128 : (i32)(steps + (shape.zero + 0.5f));
         store_block_field(format, block, i, min((u32)level, top_level));
     }
 }
