@@ -10,6 +10,7 @@ typedef struct {
     Operand queries, keys, values, mask, result; // the result by element, head, token and sequence
     HeadsArgs fresh;                             // one token's heads, if this launch prepares them itself
     i64 first_key_row, first_value_row;          // of the caches, at which the keys and values start
+    Lookahead lookahead;
     Address sinks, partials, counters;
     u32 tokens, heads, key_count;
     u32 key_heads, value_heads, mask_heads, mask_sequences;

@@ -12,3 +12,9 @@ typedef struct {
     Address at;
     u64 stride[4];
 } Operand;
+
+// Weights of the launch that follows, which idle work-groups may fetch into the cache.
+typedef struct {
+    Address at;
+    u64 bytes;
+} Lookahead;

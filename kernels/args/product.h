@@ -17,7 +17,8 @@ enum {
 #define BYTE_RECORD 384u
 #define HALF_RECORD 512u
 #define FLOAT_RECORD 1024u
-#define IMAGE_ROW 128u // bytes of one column in one slab of an image
+#define DENSE_PAIR_PITCH 320u // of two rows of a slab in shared memory; the padding spreads the banks
+#define IMAGE_ROW 128u        // bytes of one column in one slab of an image
 
 // Shared memory of the matrix-vector kernel: a header, the warps' rings, the records, then the partial sums.
 // The header starts with two floats for each warp.

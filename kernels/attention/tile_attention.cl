@@ -214,6 +214,10 @@ INLINE void run(const AttentionArgs *a, Env env) {
     const bool idle = group_index() >= a->groups || !row_exists(a, w.first_row);
     LOCAL Fresh *fresh = (LOCAL Fresh *)env.shared;
     LOCAL float *partials = (LOCAL float *)(env.shared + (FRESH ? sizeof(Fresh) : 0));
+#if BULK_COPY
+    if (group_index() >= a->groups && thread_index() == 0)
+        fetch_slowly(a->lookahead.at, a->lookahead.bytes, group_index() - a->groups, group_count() - a->groups);
+#endif
     if (!FRESH || idle) await_predecessor(env);
     if (idle) return;
 

@@ -50,7 +50,7 @@ INLINE void copy_rows(const AttentionArgs *a, Env env, const Work *w, const Oper
         const u32 key = (n * COPIERS + thread_index() % COPIERS) / chunks;
         const u8 *row = head + min(stage * KEYS_PER_STAGE + key, a->key_count - 1) * cache->stride[1];
         u8 *place = to + chunk / 8 * ROW_SLAB_BYTES + key * 128 + (chunk % 8 ^ key % 8) * 16;
-        if (format == FORMAT_F16) start_copy(shared_address(place), row + 2 * element);
+        if (format == FORMAT_F16) start_copy(shared_address(place), row + 2 * element, true);
         else *(uint4 *)place = load_halves(format, row, element);
     }
 }

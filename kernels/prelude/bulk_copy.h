@@ -38,12 +38,31 @@ INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool rea
         : "memory");
 }
 
-// Sixteen bytes for each thread. await_older_copies waits for all but the last closed set.
-INLINE void start_copy(u32 to, const u8 *from) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+// Sixteen bytes for each thread, or zeros. await_older_copies waits for all but the last closed set.
+INLINE void start_copy(u32 to, const u8 *from, bool exists) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
+}
+INLINE void arrive_after_copies(Signal signal) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(signal) : "memory");
 }
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
+
+INLINE void wait_until(u32 cycle) {
+    while ((i32)((u32)clock() - cycle) < 0) {
+    }
+}
+
+// Brings a share of a range into L2, whoever writes it. A burst would delay the loads that a running launch waits for,
+// so this starts late and keeps just under the memory's rate.
+INLINE void fetch_slowly(const u8 *range, u32 bytes, u32 share, u32 shares) {
+    const u32 piece = 2048;
+    u32 due = (u32)clock() + FETCH_DELAY;
+    for (u32 offset = share * piece; offset + piece <= bytes; offset += shares * piece, due += FETCH_PACE) {
+        wait_until(due);
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(range + offset), "r"(piece));
+    }
+}
 
 // A position in a ring of slots, and the parity of the present lap.
 typedef struct {

@@ -75,8 +75,8 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
     }
 }
 
-#if STAGED
 INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL u8 *records) {
+#if STAGED
     LOCAL float *slots = (LOCAL float *)env.shared;
     Column column = open_column(env, &a->input, product_length(a), share->place, slots);
     store_records(env, &column, SLOTS, a->input.x.stride[2], records);
@@ -84,8 +84,8 @@ INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL
     group_barrier();
     if (KEEPS_INPUT && share->index == 0)
         keep_column(env, &a->input, column, share->packed_column, input_factor(a, env, share, 0));
-}
 #endif
+}
 
 INLINE void run(const ProductArgs *a, Env env) {
     Share share = find_share(a, env);
@@ -97,16 +97,17 @@ INLINE void run(const ProductArgs *a, Env env) {
 
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
+    if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
     if (!EARLY) await_predecessor(env);
     find_experts(a, env, &share);
     Stream stream = open_stream(a, env, &share, first, count);
     if (EARLY) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
+    if (!EARLY_INPUT) stage_input(a, env, &share, staged);
 
 #if STAGED
     RECORDS u8 *records = staged;
-    stage_input(a, env, &share, staged);
 #else
     RECORDS u8 *records = at(env, a->packed.values) + (u64)share.packed_column * record_bytes;
 #endif

@@ -11,7 +11,7 @@
 
 typedef struct {
     Cursor cursor; // of the next request
-    u32 left, open;
+    u32 left;
     u8 *slots;
     Signal signals;
     GLOBAL const u8 *next;
@@ -36,25 +36,22 @@ INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stre
         bulk_copy(to, s->next, s->copy_bytes * rest / TILE_LENGTH, s->signals + 8 * s->filling.slot, true);
     advance_ring(&s->filling, DEPTH);
     advance_cursor(a, share, &s->cursor);
-    s->left--, s->open++, s->next += s->copy_bytes;
+    s->left--, s->next += s->copy_bytes;
     if (BANDS_FIRST || s->cursor.k == 0) aim_stream(a, env, share, s);
 }
 
 // A burst of requests would delay the loads that the running launch waits for, so an early stream has only PACE open.
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) {
     const u32 warp = warp_index(env);
-    Stream s = {cursor_at(a, share, first), count, 0, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
+    Stream s = {cursor_at(a, share, first), count, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
                 shared_address(env.shared) + MATVEC_SIGNALS + warp * DEPTH * 8};
     if (lane_index() < DEPTH) init_signal(s.signals + 8 * lane_index(), COPIES);
     publish_shared();
     warp_barrier();
     aim_stream(a, env, share, &s);
+    if (EARLY && DELAY) wait_until((u32)clock() + DELAY);
     ROLLED(n, DEPTH) {
         if (EARLY && n >= PACE && s.left) await_signal(s.signals + 8 * (n - PACE), 0);
-        if (AHEAD && EARLY && n >= DEPTH - AHEAD && s.left > AHEAD && s.cursor.k + AHEAD + 1 < tiles_along(a) &&
-            lane_index() < COPIES)
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(s.next + AHEAD * s.copy_bytes),
-                         "r"(s.copy_bytes));
         request_tile(a, env, share, &s);
     }
     return s;
@@ -70,7 +67,7 @@ INLINE void take_tile(Stream *s, Strip *strip) {
 
 INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
     warp_barrier();
-    if (FLIGHT >= DEPTH || --s->open < FLIGHT) request_tile(a, env, share, s);
+    request_tile(a, env, share, s);
 }
 
 #else

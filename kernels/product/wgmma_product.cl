@@ -1,11 +1,13 @@
 // Products with many columns on Hopper. A work-group stays on its multiprocessor and takes items in turn.
-// One warp streams tiles of weights and another slabs of the input, each into a ring in shared memory. The others turn
-// weights into fragments in registers while their previous fragments are multiplied.
+// One warp streams slabs of the input, and others the weights, each into a ring in shared memory. The rest turn weights
+// into fragments in registers while their previous fragments are multiplied. A stage of weights is a tile for each band
+// if they are repacked, and a slab if they are dense. Blocks in the file's layout are read where they are.
 #include "prelude/wgmma.h"
 #include "product/tile_work.h"
 
 #define SLAB_BYTES (WIDTH * IMAGE_ROW)
 #define STAGE_TILES (MULTIPLIERS * BANDS)
+#define ROW_COPIERS 3 // warps
 #define SIGNALS (INPUT_DEPTH * SLAB_BYTES + DEPTH * STAGE_TILES * SLOT_BYTES)
 
 INLINE Signal input_full(Env env, u32 slot) { return shared_address(env.shared) + SIGNALS + 16 * slot; }
@@ -19,7 +21,7 @@ INLINE u8 *weights_slot(Env env, u32 slot, u32 tile) {
 }
 
 // A lane for each tile of a stage.
-INLINE void stream_weights(const ProductArgs *a, Env env) {
+INLINE void stream_tiles(const ProductArgs *a, Env env) {
     if (ROUTED) await_predecessor(env);
     const u32 across = column_tiles(a, env), lane = lane_index();
     Ring ring = {0, 0};
@@ -36,6 +38,34 @@ INLINE void stream_weights(const ProductArgs *a, Env env) {
                           quarters_from(k * TILE_LENGTH, product_length(a)) * quarter_bytes,
                           weights_full(env, ring.slot), across == 1 || ROUTED);
             warp_barrier();
+        }
+    }
+}
+
+// A lane finds each band, and then eight lanes copy each row's slab.
+INLINE void stream_rows(const ProductArgs *a, Env env, u32 copier) {
+    if (ROUTED) await_predecessor(env);
+    const u32 across = column_tiles(a, env), lane = lane_index();
+    Ring ring = {0, 0};
+    for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
+        const Item item = item_at(a, env, across, n);
+        const Band own = band_at(a, env, warp_band(a, &item, lane / BANDS, lane % BANDS), item.batch);
+        for (u32 slab = 4 * item.first; slab < 4 * item.last; slab++, advance_ring(&ring, DEPTH)) {
+            const u32 first = slab * QUARTER_LENGTH + lane % 8 * 8;
+            const bool exists = first < product_length(a);
+            await_signal(weights_free(env, ring.slot), ring.lap ^ 1);
+            _Pragma("unroll 1") for (u32 tile = copier; tile < STAGE_TILES; tile += ROW_COPIERS) {
+                const u64 start = (u64)word_from_lane(env, (u64)own.start >> 32, tile) << 32 |
+                                  word_from_lane(env, (u64)own.start, tile);
+                const Band band = {(const u8 *)start + (exists ? 2 * first : 0),
+                                   word_from_lane(env, own.row_bytes, tile), word_from_lane(env, own.last_row, tile)};
+                UNROLLED(i, 4) {
+                    const u32 row = 4 * i + lane / 8,
+                              place = row / 2 * DENSE_PAIR_PITCH + row % 2 * IMAGE_ROW + lane % 8 * 16;
+                    start_copy(shared_address(weights_slot(env, ring.slot, tile)) + place, band_row(band, row), exists);
+                }
+            }
+            arrive_after_copies(weights_full(env, ring.slot));
         }
     }
 }
@@ -71,6 +101,8 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
         UNROLLED(i, STEPS_AHEAD * BANDS) {
             make_fragment(format, &slabs[i % BANDS], &scales[i % BANDS], 4 * part + round * STEPS_AHEAD + i / BANDS,
                           fragments[i]);
+            // Plain moves into a fragment would be put off until the multiplies run, and stall them.
+            UNROLLED(j, DENSE ? 4 : 0) fragments[i][j] = subtract_halves(fragments[i][j], 0);
             UNROLLED(j, 4) pin_word(&fragments[i][j]);
         }
         if (round == 0) await_signal(input_full(env, rings->input.slot), rings->input.lap);
@@ -80,8 +112,10 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
                            input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
         }
         close_multiplies();
-        if (TILED && part == 3 && round == 4 / STEPS_AHEAD - 1)
+        if ((DENSE || (TILED && part == 3)) && round == 4 / STEPS_AHEAD - 1) {
             arrive(weights_free(env, rings->weights.slot), lane_index() == 0);
+            advance_ring(&rings->weights, DEPTH);
+        }
         await_older_multiplies();
         if (round == 0) arrive(input_free(env, rings->previous), lane_index() == 0 && !first_slab);
     }
@@ -89,16 +123,17 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
     advance_ring(&rings->input, INPUT_DEPTH);
 }
 
-// Dense rows have no ring: they are loaded a slab ahead, into registers.
+INLINE Slab take_dense_slab(Env env, u32 format, const Rings *rings, u32 tile) {
+    const u8 *rows = weights_slot(env, rings->weights.slot, tile) + lane_index() / 4 * DENSE_PAIR_PITCH;
+    const Strip strip = {{rows, rows + IMAGE_ROW}, 0, QUARTER_LENGTH, lane_index() / 4, lane_index() % 4};
+    return load_slab(format, strip, 0);
+}
+
 INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item *item, u32 warp, Rings *rings) {
     float sums[BANDS][WIDTH / 2] = {{0}}, largest = 0;
     Strip strips[BANDS];
-    Slab slabs[BANDS], ahead[BANDS];
-    UNROLLED(b, BANDS) {
-        strips[b] =
-            strip_at(a, format, band_at(a, env, warp_band(a, item, warp, b), item->batch), item->first, lane_index());
-        if (DENSE) ahead[b] = load_slab(format, strips[b], 0);
-    }
+    UNROLLED(b, BANDS)
+        strips[b] = strip_at(a, format, band_at(a, env, warp_band(a, item, warp, b), item->batch), 0, lane_index());
     pin_sums(sums);
     _Pragma("unroll 1") for (u32 k = item->first; k < item->last; k++) {
         HalfScales scales[BANDS];
@@ -109,14 +144,13 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
             scales[b] = load_half_scales(format, strips[b], &largest);
         }
         UNROLLED(part, 4) {
-            UNROLLED(b, BANDS) {
-                slabs[b] = DENSE ? ahead[b] : load_slab(format, strips[b], part);
-                if (DENSE && part == 3) strips[b].first = min(k + 1, item->last - 1) * TILE_LENGTH;
-                if (DENSE) ahead[b] = load_slab(format, strips[b], (part + 1) % 4);
-            }
+            Slab slabs[BANDS];
+            if (DENSE) await_signal(weights_full(env, rings->weights.slot), rings->weights.lap);
+            UNROLLED(b, BANDS)
+                slabs[b] =
+                    DENSE ? take_dense_slab(env, format, rings, warp * BANDS + b) : load_slab(format, strips[b], part);
             multiply_slab(env, format, slabs, scales, part, part == 0 && k == item->first, rings, sums);
         }
-        if (TILED) advance_ring(&rings->weights, DEPTH);
     }
     await_all_multiplies();
     pin_sums(sums);
@@ -127,7 +161,9 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
 INLINE void run(const ProductArgs *a, Env env) {
     const u32 warp = warp_index(env);
     if (thread_index() < INPUT_DEPTH + DEPTH) {
-        init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? 1 : STAGE_TILES);
+        init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? 1
+                                                     : DENSE                      ? 32 * ROW_COPIERS
+                                                                                  : STAGE_TILES);
         init_signal(input_free(env, thread_index()), MULTIPLIERS);
         publish_shared();
     }
@@ -137,8 +173,9 @@ INLINE void run(const ProductArgs *a, Env env) {
 #if CLAIMED_REGISTERS
         yield_registers(40);
 #endif
-        if (warp == MULTIPLIERS && TILED) stream_weights(a, env);
-        if (warp == MULTIPLIERS + 1 && lane_index() == 0) stream_input(a, env);
+        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env);
+        if (warp > MULTIPLIERS && DENSE) stream_rows(a, env, warp - MULTIPLIERS - 1);
+        if (warp == MULTIPLIERS + 1 && TILED) stream_tiles(a, env);
     } else {
 #if CLAIMED_REGISTERS
         claim_registers(CLAIMED_REGISTERS);

@@ -214,7 +214,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "STEPS_AHEAD", shared_rows && steps > args.splits * warps ? knob("KV_AHEAD", 2) : 0);
+    constant(b, "STEPS_AHEAD", shared_rows && steps > args.splits * warps ? knob("KV_AHEAD", 1) : 0);
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
@@ -222,7 +222,9 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
         grid.groups = larger(grid.groups, adapter->units);
         make_resident(adapter, ATTENTION_REGISTERS, &grid);
     }
-    return submit_launch(b, grid, &args, sizeof args);
+    if (!submit_launch(b, grid, &args, sizeof args)) return false;
+    if (2 * (u64)args.groups <= grid.groups) offer_lookahead(b, offsetof(AttentionArgs, lookahead));
+    return true;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

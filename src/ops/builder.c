@@ -1,5 +1,7 @@
 #include "ops/builder.h"
 
+#include "base/knob.h"
+
 #define LONGEST_OVERLAP 256  // launches; bounds the search in reads_early
 #define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
 
@@ -50,6 +52,20 @@ bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes) {
     if (index - b->first_unsettled >= LONGEST_OVERLAP) launch->admits_late = true, b->first_unsettled = index;
     b->launches.count++;
     return true;
+}
+
+void offer_lookahead(Builder *b, size_t offset) {
+    b->lookahead.launch = b->launches.count - 1, b->lookahead.offset = offset;
+}
+
+void use_lookahead(Builder *b, const View *weights) {
+    const Range range = view_range(weights);
+    if (b->lookahead.offset && b->lookahead.launch + 1 == b->launches.count && range.start % 16 == 0) {
+        const Lookahead lookahead = {weights->buffer->memory.address + range.start,
+                                     smaller(range.end - range.start, knob("LOOK", 10) << 20)};
+        memcpy((char *)b->launches.items[b->lookahead.launch].args + b->lookahead.offset, &lookahead, sizeof lookahead);
+    }
+    b->lookahead.offset = 0;
 }
 
 bool note_write(Builder *b, const View *view) {

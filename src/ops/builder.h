@@ -22,6 +22,9 @@ typedef struct {
     LIST(Launch) launches;
     LIST(Write) writes;     // of the launches that may still be running
     size_t first_unsettled; // launches before it have ended when a new one starts
+    struct {
+        size_t launch, offset; // of a Lookahead in that launch's arguments; 0 for none
+    } lookahead;
     Draft draft;
 } Builder;
 
@@ -42,6 +45,10 @@ void reads_early(Builder *b, const View *view);
 bool written_by_last_launch(const Builder *b, const View *view);
 
 bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes);
+
+// The launch just submitted has time to fetch the weights that the next product names.
+void offer_lookahead(Builder *b, size_t offset);
+void use_lookahead(Builder *b, const View *weights);
 
 // The launches so far have written this.
 bool note_write(Builder *b, const View *view);

@@ -50,11 +50,9 @@ static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds
     s->shares = rounds * adapter->units / launch_sets(p, s), s->resident = true;
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
     const u64 tiles = share_bands(p, s) * p->tiles;
-    const u64 limit = resident_shared_limit(adapter) - (s->narrow ? KIB(1) : 0); // room for the pack between two
-    for (s->warps = s->narrow                 ? 8
-                    : tiles <= knob("FEW", 0) ? knob("FEW_WARPS", 12)
-                                              : knob("WARPS", 8);
-         s->warps >= 6; s->warps -= 2) {
+    const u64 limit = s->narrow ? adapter->group_shared_bytes - KIB(4) : resident_shared_limit(adapter);
+    for (s->warps = s->narrow ? knob("NWARPS", 16) : knob("WARPS", 8); s->warps >= (s->narrow ? 12 : 8);
+         s->warps -= 4) {
         const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), knob("DEPTH", MOST_DEPTH)) : 0;
         for (u64 depth = wanted + 1; depth-- > smaller(wanted, 1);) {
             s->depth = depth;
@@ -98,9 +96,17 @@ static bool starts_early(Builder *b, const Product *p, const Shape *s) {
     return true;
 }
 
+// It can often read its input, though, which would otherwise queue behind the first weights.
+static bool stages_early(Builder *b, const Product *p, const Shape *s) {
+    if (!s->staged || p->norm || written_by_last_launch(b, &p->input)) return false;
+    reads_early(b, &p->input);
+    return true;
+}
+
 static bool emit_shares(Builder *b, const Product *p, Shape s) {
     const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
+    if (!p->routes) use_lookahead(b, &p->weights[0]);
     if (!s.staged && !emit_pack(b, p, packing, &packed)) return false;
 
     ProductArgs args;
@@ -108,7 +114,9 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.input = describe_input(b, p, packing);
     args.packed = describe_packed(b, &packed);
     args.shares = (u32)s.shares;
-    constant(b, "EARLY", starts_early(b, p, &s));
+    const bool early = starts_early(b, p, &s);
+    constant(b, "EARLY", early);
+    constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);
     constant(b, "COLUMNS", s.columns);
@@ -117,11 +125,9 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "PACE", knob("PACE", 1));
-    constant(b, "FLIGHT", knob("FLIGHT", 9));
-    constant(b, "AHEAD", s.narrow ? 0 : smaller(knob("AHEAD", 0), s.depth));
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
     Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps, shared_bytes(p, &s), 128};
-    if (s.resident) make_resident(b->adapter, PRODUCT_REGISTERS, &grid);
+    if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
     return submit_launch(b, grid, &args, sizeof args);
 }
 

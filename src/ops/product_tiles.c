@@ -20,6 +20,9 @@ static u64 row_tiles(const Product *p, const Tiling *t) {
     return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t));
 }
 static u64 experts(const Product *p) { return p->weights[0].extent[2]; }
+static u64 slot_bytes(const Product *p) {
+    return p->dense ? BAND_ROWS / 2 * DENSE_PAIR_PITCH : p->tiled ? p->slot_bytes : 0;
+}
 static u64 stage_bytes(const Product *p, const Tiling *t) { return t->multipliers * t->bands * p->slot_bytes; }
 
 // The choice depends on a bucket of the column count, so that a server soon stops compiling.
@@ -54,7 +57,8 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
     const u64 sums = t->bands * t->width / 2, most_sums = t->multipliers <= 8    ? 128
                                                           : t->multipliers == 12 ? 64 / t->bands
                                                                                  : 32 / t->bands / t->bands;
-    const u64 shared = (p->tiled ? 2 * stage_bytes(p, t) : 0) + 4 * t->width * IMAGE_ROW + SIGNAL_BYTES;
+    const u64 shared =
+        (p->dense ? 3 : 2) * t->multipliers * t->bands * slot_bytes(p) + 4 * t->width * IMAGE_ROW + SIGNAL_BYTES;
     return sums <= most_sums && shared <= adapter->group_shared_bytes && (t->bands == 2 || !p->gated);
 }
 
@@ -127,25 +131,27 @@ static void start_tiles(Builder *b, const char *kernel, const Product *p, const 
 
 // The rings take what shared memory there is: at least two stages of weights and four slabs of input.
 static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items) {
-    const u64 room = b->adapter->group_shared_bytes - SIGNAL_BYTES - knob("SPARE", 4096), slab = t->width * IMAGE_ROW,
-              stage = stage_bytes(p, t);
-    const u64 depth = p->tiled ? clamped((room - smaller(7 * slab, room)) / stage, 2, 8) : 0;
-    const u64 input_depth =
-        clamped((room - smaller(depth * stage, room)) / slab, 4, p->tiled ? 16 : larger(KIB(96) / slab, 4));
+    const u64 room = b->adapter->group_shared_bytes - SIGNAL_BYTES - KIB(4), slab = t->width * IMAGE_ROW,
+              stage = t->multipliers * t->bands * slot_bytes(p);
+    const u64 depth = p->dense   ? clamped(room / (stage + slab), 3, 12)
+                      : p->tiled ? clamped((room - smaller(7 * slab, room)) / stage, 2, 8)
+                                 : 0;
+    const u64 input_depth = clamped(((stage ? room : KIB(96)) - smaller(depth * stage, room)) / slab, 4, 16);
     const bool claims = t->multipliers == 8 && t->bands * t->width >= 128;
+    for (u32 m = 0; p->dense && !p->routes && m < p->count; m++) reads_early(b, &p->weights[m]);
     constant(b, "DEPTH", depth);
-    constant(b, "INPUT_DEPTH", smaller(input_depth, 16));
-    constant(b, "SLOT_BYTES", p->tiled ? p->slot_bytes : 0);
+    constant(b, "INPUT_DEPTH", input_depth);
+    constant(b, "SLOT_BYTES", slot_bytes(p));
     constant(b, "STEPS_AHEAD",
              knob("SAHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
     return (Grid){.groups = smaller(items, b->adapter->units),
-                  .threads = 32 * (t->multipliers + (claims ? 4 : 2)),
-                  .shared_bytes = depth * stage + smaller(input_depth, 16) * slab + SIGNAL_BYTES};
+                  .threads = 32 * (t->multipliers + (claims || p->dense ? 4 : 2)),
+                  .shared_bytes = depth * stage + input_depth * slab + SIGNAL_BYTES};
 }
 
 bool emit_tile_product(Builder *b, const Product *p) {
-    const bool wgmma = b->adapter->wgmma;
+    const bool wgmma = b->adapter->wgmma && (!p->dense || has_aligned_runs(&p->weights[0]));
     const Tiling t = wgmma ? choose_wgmma(b->adapter, p) : choose_portable(b->adapter, p);
     const u64 rows = product_bands(p, band_multiple(p, &t)) * BAND_ROWS;
     Workspace w = {.packed = {.batch_columns = round_up(p->columns, t.width),
