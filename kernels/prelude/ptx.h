@@ -53,9 +53,10 @@ INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
 }
 
 INLINE void prefetch_line(GLOBAL const u8 *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
-INLINE void device_fence(void) { asm volatile("membar.gl;" ::: "memory"); }
 
 #if MATRIX
+
+INLINE void device_fence(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
 #if PTX >= 80

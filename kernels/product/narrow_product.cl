@@ -55,6 +55,12 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
     }
 }
 
+// A thread past the share's end prepares a column that does not exist.
+INLINE Results prepare_output(const ProductArgs *a, Env env, const Share *share, u32 i) {
+    const u32 column = i < share->bands * BAND_SUMS ? i / BAND_ROWS % COLUMNS : COLUMNS;
+    return prepare_results(a, env, column, (share->first_band + i / BAND_SUMS) * BAND_ROWS + i % BAND_ROWS, 1);
+}
+
 INLINE void run(const ProductArgs *a, Env env) {
     const Share share = find_share(a, env);
     const u32 warp_sums = share.bands * SIDES * BAND_SUMS, tiles = share.bands * SIDES * tiles_along(a),
@@ -65,17 +71,19 @@ INLINE void run(const ProductArgs *a, Env env) {
     group_barrier();
     Stream stream = open_stream(a, env, &share, first, count);
     await_predecessor(env);
+    Results results = prepare_output(a, env, &share, thread_index());
     multiply_run(a, env, &share, &stream, cursor_at(a, &share, first), count, sums + warp * warp_sums);
     group_barrier();
 
     for (u32 i = thread_index(); i < share.bands * BAND_SUMS; i += THREADS) {
-        const u32 n = i / BAND_SUMS, column = i / BAND_ROWS % COLUMNS, row = i % BAND_ROWS;
-        LOCAL const float *first_sum = sums + n * BAND_SUMS + column / 2 * 2 * BAND_ROWS + 2 * row + column % 2;
+        const u32 column = i / BAND_ROWS % COLUMNS;
+        LOCAL const float *first_sum =
+            sums + i / BAND_SUMS * BAND_SUMS + column / 2 * 2 * BAND_ROWS + i % BAND_ROWS * 2 + column % 2;
         float totals[2] = {0, 0};
+        if (i >= THREADS) results = prepare_output(a, env, &share, i);
         UNROLLED(j, WARPS * SIDES)
             totals[j % SIDES] += first_sum[j / SIDES * warp_sums + j % SIDES * share.bands * BAND_SUMS];
-        if (column < a->columns)
-            store_result(a, env, column, (share.first_band + n) * BAND_ROWS + row, totals[0], totals[1]);
+        store_results(a, env, &results, 1, totals, totals + 1);
     }
 }
 

@@ -32,17 +32,41 @@ INLINE float result_of(const ProductArgs *a, u32 matrix, const StepOperands *ope
     return apply_steps(a->steps, matrix, operands, sum, GATED ? apply_steps(a->steps, 1, operands, gated_sum, 0) : 0);
 }
 
-// `row` counts through all matrices, and the sums lack the column's factor.
-INLINE void store_result(const ProductArgs *a, Env env, u32 column, u32 row, float sum, float gated_sum) {
+// Up to four adjacent rows of one column. They are prepared before their sums are known, so that the loads overlap.
+typedef struct {
+    u32 matrix, count; // that exist
+    Place place;
+    float factor;
+    StepOperands operands[4];
+} Results;
+
+// `row` counts through all matrices.
+INLINE Results prepare_results(const ProductArgs *a, Env env, u32 column, u32 row, u32 count) {
     const BandId id = band_id(a, row / BAND_ROWS);
-    const float factor = column_factor(a, env, column);
-    Place place = column_place(a, env, column);
-    place.i[0] = id.index * BAND_ROWS + row % BAND_ROWS;
+    Results r;
+    r.matrix = id.matrix, r.count = 0, r.place = column_place(a, env, column);
+    r.place.i[0] = id.index * BAND_ROWS + row % BAND_ROWS;
     UNROLLED(m, GATED ? 1 : MATRICES) {
-        if (id.matrix != m || place.i[0] >= a->matrices[m].rows || place.i[1] >= a->columns) continue;
-        StepOperands operands;
-        load_result_operands(a, env, m, place, &operands);
-        const float v = result_of(a, m, &operands, sum * factor, gated_sum * factor);
-        store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, place), v);
+        if (id.matrix != m || r.place.i[0] >= a->matrices[m].rows || r.place.i[1] >= a->columns) continue;
+        r.count = min(count, a->matrices[m].rows - r.place.i[0]), r.factor = column_factor(a, env, column);
+        Place place = r.place;
+        UNROLLED(i, count) {
+            if (i < r.count) load_result_operands(a, env, m, place, &r.operands[i]);
+            place.i[0]++;
+        }
+    }
+    return r;
+}
+
+// The sums lack the column's factor.
+INLINE void store_results(const ProductArgs *a, Env env, const Results *r, u32 count, const float *sums,
+                          const float *gated_sums) {
+    UNROLLED(m, GATED ? 1 : MATRICES) {
+        GLOBAL u8 *first = element_at(env, &a->matrices[m].result, r->place);
+        UNROLLED(i, count) {
+            if (r->matrix != m || i >= r->count) continue;
+            const float v = result_of(a, m, &r->operands[i], sums[i] * r->factor, gated_sums[i] * r->factor);
+            store_dense(result_format_of(m), first + i * shape_of(result_format_of(m)).bytes, v);
+        }
     }
 }

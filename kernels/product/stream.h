@@ -49,7 +49,6 @@ INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32
     publish_shared();
     warp_barrier();
     aim_stream(a, env, share, &s);
-    if (EARLY && DELAY) wait_until((u32)clock() + DELAY);
     ROLLED(n, DEPTH) {
         if (EARLY && n >= PACE && s.left) await_signal(s.signals + 8 * (n - PACE), 0);
         request_tile(a, env, share, &s);

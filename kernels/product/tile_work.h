@@ -131,7 +131,9 @@ INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u3
             if (!side) sum = gated_sum;
             if (SPLIT) *partial_sum_at(a, env, item->split, side, column, row) = gated_sum;
         }
-        if (!SPLIT) store_result(a, env, column, row, sum, gated_sum);
+        if (SPLIT) continue;
+        const Results results = prepare_results(a, env, column, row, 1);
+        store_results(a, env, &results, 1, &sum, &gated_sum);
     }
 }
 

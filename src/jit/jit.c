@@ -52,7 +52,6 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"PROBE", knob("PROBE", 0)},
                                {"FETCH_DELAY", knob("FDELAY", 2000)},
                                {"FETCH_PACE", knob("FPACE", 190)},
-                               {"DELAY", knob("DELAY", 0)},
 
                                {"TRACE", adapter->driver->stamps_in_kernels && trace_is_on()}};
     fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,

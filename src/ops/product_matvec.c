@@ -51,8 +51,10 @@ static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
     const u64 tiles = share_bands(p, s) * p->tiles;
     const u64 limit = s->narrow ? adapter->group_shared_bytes - KIB(4) : resident_shared_limit(adapter);
-    for (s->warps = s->narrow ? knob("NWARPS", 16) : knob("WARPS", 8); s->warps >= (s->narrow ? 12 : 8);
-         s->warps -= 4) {
+    for (s->warps = s->narrow   ? knob("NWARPS", 16)
+                    : p->routes ? knob("RWARPS", 8)
+                                : knob("WARPS", 8);
+         s->warps >= (s->narrow ? 12 : 8); s->warps -= 4) {
         const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), knob("DEPTH", MOST_DEPTH)) : 0;
         for (u64 depth = wanted + 1; depth-- > smaller(wanted, 1);) {
             s->depth = depth;

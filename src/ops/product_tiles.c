@@ -2,7 +2,7 @@
 #include "base/knob.h"
 #include "ops/product.h"
 
-#define THREADS 256
+#define THREADS 128
 #define SIGNAL_BYTES 512
 #define MOST_SPLITS 16
 
@@ -40,12 +40,15 @@ static double wgmma_cost(const Adapter *adapter, const Product *p, const Tiling 
     const u64 busy = smaller(items, adapter->units), memory = stage_bytes(p, t) * busy / adapter->units / across / 14;
     const u64 cache = (stage_bytes(p, t) + 4 * t->width * IMAGE_ROW) / knob("L2", 36);
     const u64 multiplying = tiles * 2 * t->width,
-              converting = tiles * (p->dense ? 30 : knob("DEQ", 120)) * (t->multipliers < 12 ? 5 : 4) / 4;
+              converting =
+                  tiles * (p->dense ? 30 : knob("DEQ", 120) + (format_shape(p->weights[0].format)->codebook ? 20 : 0)) *
+                  (t->multipliers < 12 ? 5 : 4) / 4;
     const u64 compute =
         larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
     const u64 item =
         divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute) + 1500 + tiles * t->width * 3;
-    const u64 summing = t->splits > 1 ? knob("SUM", 3000) + items * tiles * t->width * 64 / 20 / adapter->units : 0;
+    const u64 summing =
+        t->splits > 1 ? knob("SUM", 3000) + items * tiles * t->width * 64 / knob("SUMRATE", 10) / adapter->units : 0;
     return (double)(divide_up(items, adapter->units) * item + summing);
 }
 
@@ -114,7 +117,7 @@ static bool emit_route(Builder *b, const Product *p, u64 width, Workspace *w) {
     RouteArgs args = {describe_ids(b, p), (u32)p->routes->extent[0], (u32)p->routes->extent[1]};
     describe_routes(b, w, &args.routes);
     const Grid grid = {
-        .groups = 1, .threads = b->adapter->ptx ? 1024 : THREADS, .shared_bytes = 2 * (experts(p) + 1) * sizeof(u32)};
+        .groups = 1, .threads = b->adapter->ptx ? 1024 : 256, .shared_bytes = 2 * (experts(p) + 1) * sizeof(u32)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -173,6 +176,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     if (t.splits == 1) return true;
 
     start_tiles(b, "sum_splits", p, &t, &w, &args);
-    return submit_launch(b, (Grid){.groups = divide_up(rows, THREADS) * p->columns * p->batches, .threads = THREADS},
-                         &args, sizeof args);
+    return submit_launch(
+        b, (Grid){.groups = divide_up(rows, 4 * (u64)THREADS) * p->columns * p->batches, .threads = THREADS}, &args,
+        sizeof args);
 }
