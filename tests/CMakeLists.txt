@@ -7,7 +7,7 @@ add_executable(kiln-tests
     main.c
     harness/arena.c harness/compare.c harness/graph.c harness/reference.c harness/runner.c harness/suite.c
     harness/values.c
-    cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c
+    cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
     cases/elementwise.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
     cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c)
 add_dependencies(kiln-tests ggml-kiln)
@@ -28,34 +28,51 @@ target_link_options(kiln-tests PRIVATE LINKER:--enable-new-dtags LINKER:--allow-
 
 set(kernel_cache GGML_KILN_CACHE=${PROJECT_BINARY_DIR}/kernel-cache)
 
-# The device comes from the caller's GGML_KILN_DEVICES.
-function(add_suite_run name)
-    cmake_parse_arguments(PARSE_ARGV 1 run "" "" "CASES;ENV")
+# The device comes from the caller's GGML_KILN_DEVICES. Nearly all the time goes into compiling kernels. `seconds` is a
+# rough figure for an empty kernel cache, by which ctest starts the longest runs first.
+function(add_suite_run name seconds)
+    cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
     list(APPEND run_ENV ${kernel_cache})
-    add_test(NAME ${name} COMMAND kiln-tests --quick ${run_CASES})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${run_ENV}")
+    add_test(NAME ${name} COMMAND kiln-tests ${run_CASES})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${run_ENV}" COST ${seconds})
 endfunction()
 
-# Together these run every case once with the default settings.
-foreach(family op product attention fusion model)
-    add_suite_run(${family} CASES ${family}/*)
+# Together these run every quick case once with the default settings.
+set(families product fusion op model attention)
+set(family_seconds 100 90 40 25 15)
+foreach(family seconds IN ZIP_LISTS families family_seconds)
+    add_suite_run(${family} ${seconds} CASES --quick ${family}/*)
     list(APPEND named_families --skip ${family}/*)
 endforeach()
-add_suite_run(backend CASES ${named_families})
+add_suite_run(backend 25 CASES --quick ${named_families})
 
-# A portable model of the tile multiply runs the tensor-core kernels on any device.
-foreach(family product attention fusion)
-    add_suite_run(${family}-matrix CASES ${family}/* ENV GGML_KILN_TEST=matrix)
-endforeach()
+# A portable model of the tile multiply runs the tensor-core kernels on any device. Each variant takes seconds to
+# compile, so these cases are chosen to need about twenty.
+add_suite_run(matrix 120
+    CASES product/q[46]_K/weight/k512-m48-* product/f16/weight/k512-m48-* # repacked, and dense
+          product/q5_0/weight/k576-m64-* product/q5_0/plain/k96-m33-* # a short last tile
+          product/q4_K/weight/k4096-m33-* # a split length
+          product/f16/batched/keys-prompt
+          product/q4_K/routed/*-* product/f16/routed/*-*
+          fusion/merged-gate-and-up/q4_K fusion/three-biased-products/* # gated, and three matrices
+          fusion/layer/qwen2/q4_0/decode # fresh heads, with the keys whole and split
+          attention/f16-f16/d128-h2x4-t1-n5000/* attention/f16-f16/d64-h1x8-t1-n1024/* # one token
+          attention/f16-f16/d64-h1x3-t*-n256/* attention/f16-f16/d128-h1x4-t35-n1024/* # many rows
+          attention/f16-f16/d80-h1x4-* attention/q8_0-q8_0/d128-h1x4-*
+    ENV GGML_KILN_TEST=matrix)
 
-add_suite_run(baseline-tier
-    CASES op/*norm/* op/soft_max/* op/set_rows/* op/recurrence/* op/reduction/*
-          product/*/k512-m48-n1,2,* product/*/k512-m48-n9,* product/*/k576-*
-          product/f16/batched/* attention/*/d64-h3x3-* attention/q* fusion/layer/llama/q4_K/decode
-          fusion/layer/qwen3/q8_0/40-tokens
+add_suite_run(baseline-tier 45
+    CASES --quick op/*norm/* op/soft_max/* op/set_rows/q* op/argsort/* op/recurrence/* op/reduction/*
+          product/q[46]_K/*/k512-m48-n1,2,*
+          product/f16/*/k512-m48-n1,2,* product/*/k576-m64-* product/f16/batched/* attention/*/d64-h3x3-* attention/q*
+          fusion/layer/llama/q4_K/decode fusion/layer/qwen3/q8_0/40-tokens fusion/experts/qwen3moe/*
     ENV GGML_KILN_DISABLE=subgroups,matrix)
-add_suite_run(unfused CASES fusion/* ENV GGML_KILN_DISABLE=fusion,replay)
-add_suite_run(forced-repack CASES product/q4_K/plain/* product/q8_0/plain/* product/q*/batched/* attention/q*
+# These two come last, since they share most of their kernels with the runs above.
+add_suite_run(unfused 10
+    CASES --quick fusion/layer/llama/q4_K/* fusion/layer/qwen3/* fusion/experts/* fusion/plan-cache/*
+    ENV GGML_KILN_DISABLE=fusion,replay)
+add_suite_run(forced-repack 10
+    CASES --quick product/q4_K/plain/* product/q8_0/plain/* product/q*/batched/* product/q4_K/routed/plain attention/q*
     ENV GGML_KILN_TEST=repack)
 
 add_test(NAME fusion-saves-launches
@@ -73,7 +90,7 @@ target_compile_options(cuda-stand-in PRIVATE -Wno-unused-parameter -fno-lto)
 
 function(add_stand_in_run name capability)
     cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
-    add_suite_run(${name} CASES ${run_CASES}
+    add_suite_run(${name} 15 CASES ${run_CASES}
         ENV GGML_KILN_DEVICES=cuda KILN_STAND_IN_CAPABILITY=${capability} ${run_ENV})
     set_tests_properties(${name} PROPERTIES
         ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda-stand-in>

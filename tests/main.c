@@ -23,7 +23,7 @@ static const char usage[] =
     "  --skip PATTERN  leave out these cases; may be repeated\n"
     "  --list          print the names and run nothing\n"
     "  --shard I/N     run every Nth case, starting with number I; I counts from 0\n"
-    "  --quick         skip the cases that are sized for a GPU\n"
+    "  --quick         skip the cases that are left to a GPU, for their size or their many kernels\n"
     "  --compile-only  run a sample of the cases and check only that they launch\n"
     "  --device NAME   test this device instead of KILN0; CPU tests the suite itself\n"
     "  --slack FACTOR  multiply the error limits, for a device with coarser arithmetic\n"

@@ -11,6 +11,7 @@ typedef struct Architecture {
     bool biases;     // On Q, K and V.
     bool head_norms; // On Q and K.
     bool tied;       // The token embedding is also the output matrix.
+    int64_t experts; // Every token uses them all, so that rounding cannot change the choice.
 } Architecture;
 
 // A file quantized for quality gives some matrices a finer format.
@@ -18,4 +19,4 @@ typedef struct Formats {
     Type main, value, down;
 } Formats;
 
-extern const Architecture llama, qwen2, qwen3, smollm2, wide_llama;
+extern const Architecture llama, qwen2, qwen3, qwen3moe, smollm2, wide_llama;

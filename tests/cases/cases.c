@@ -1,13 +1,16 @@
 #include "cases.h"
 
 const Type weight_types[] = {F32, F16, Q4_0, Q5_0, Q8_0, Q4_K, Q6_K};
+const Type further_types[] = {BF16, Q4_1, Q5_1, Q2_K, Q3_K, Q5_K, MXFP4};
 
-double product_limit(Type weights) { return weights == F32 ? F32_LIMIT : weights == F16 ? 2e-6 : 1e-4; }
+double product_limit(Type weights) {
+    return weights == F32 ? F32_LIMIT : weights == F16 ? 2e-6 : weights == BF16 ? 1e-5 : 1e-4;
+}
 
 // The quantized limits let one value be a step off, yet are thirty times below what truncation would cost.
 double rounding_limit(Type type) {
     static const double limits[GGML_TYPE_COUNT] = {
-        [F32] = F32_LIMIT, [F16] = 1e-6, [Q8_0] = 3e-6, [Q5_0] = 2e-4, [Q4_0] = 7e-4,
+        [F32] = F32_LIMIT, [F16] = 1e-6, [Q8_0] = 3e-6, [Q5_0] = 2e-4, [Q5_1] = 2e-4, [Q4_0] = 7e-4, [Q4_1] = 7e-4,
     };
     return limits[type];
 }
@@ -25,6 +28,7 @@ void add_all_cases(void) {
     add_attention_cases();
     add_fusion_cases();
     add_layer_cases();
+    add_expert_cases();
     add_plan_cache_cases();
     add_repack_cases();
     add_backend_cases();

@@ -11,6 +11,8 @@
 #define ATTENTION_LIMIT 2e-5
 
 extern const Type weight_types[7];
+// These differ from the others only in how a block is decoded, so they run on fewer shapes.
+extern const Type further_types[7];
 
 // For one product. Activations become F16 beside F16 weights, and F16 or 8-bit groups beside quantized ones.
 double product_limit(Type weights);
@@ -30,6 +32,7 @@ void add_product_cases(void);
 void add_attention_cases(void);
 void add_fusion_cases(void);
 void add_layer_cases(void);
+void add_expert_cases(void);
 void add_plan_cache_cases(void);
 void add_repack_cases(void);
 void add_backend_cases(void);

@@ -106,6 +106,9 @@ static const RowWrite row_writes[] = {
     {"many", Q8_0, I64, {192, 40}, {33}},
     {"many", Q4_0, I64, {192, 40}, {33}, .flags = SAMPLE},
     {"many", Q5_0, I64, {192, 40}, {33}},
+    {"many", Q4_1, I64, {192, 40}, {33}},
+    {"many", Q5_1, I64, {192, 40}, {33}},
+    {"many", BF16, I64, {257, 40}, {33}},
     {"padded", F32, I32, {33, 9, 3, 2}, {5, 3, 2}, PADDED, PADDED},
     {"permuted", F16, I32, {33, 9, 3, 2}, {5, 3, 2}, PERMUTED, PERMUTED},
     {"padded", Q8_0, I32, {96, 9, 3, 2}, {5, 3, 2}, PADDED, PADDED},
@@ -127,6 +130,15 @@ static double copy_limit(Type from, Type to) {
     return ggml_is_quantized(from) || ggml_is_quantized(to) ? rounding_limit(to) : 0;
 }
 
+static void add_lookup(Lookup row, Type type) {
+    row.type = type;
+    if (!row.any_width || !ggml_is_quantized(type)) {
+        unsigned flags = type == Q6_K && row.count == 1 ? SAMPLE : 0;
+        add_case((Case){.build = build_lookup, PARAMS(row), copy_limit(type, F32), flags}, "op/get_rows/%s/%s",
+                 ggml_type_name(type), row.name);
+    }
+}
+
 void add_copy_cases(void) {
     FOR_EACH(Copy, row, copies) {
         static const char *const ops[] = {"cpy", "cast", "cont", "dup"};
@@ -135,14 +147,11 @@ void add_copy_cases(void) {
     }
     FOR_EACH(Type, type, weight_types) {
         FOR_EACH(Lookup, shape, lookups) {
-            Lookup row = *shape;
-            row.type = *type;
-            if (!row.any_width || !ggml_is_quantized(*type)) {
-                unsigned flags = *type == Q6_K && row.count == 1 ? SAMPLE : 0;
-                add_case((Case){.build = build_lookup, PARAMS(row), copy_limit(*type, F32), flags}, "op/get_rows/%s/%s",
-                         ggml_type_name(*type), row.name);
-            }
+            add_lookup(*shape, *type);
         }
+    }
+    FOR_EACH(Type, type, further_types) {
+        add_lookup((Lookup){"batched", {512, 9, 3, 2}, 5, PADDED}, *type);
     }
     FOR_EACH(RowWrite, row, row_writes) {
         add_case((Case){.build = build_row_write, PARAMS(*row), copy_limit(F32, row->type), row->flags},

@@ -15,15 +15,17 @@ typedef struct Fusion {
 } Fusion;
 
 // The eps is large enough to show if it is dropped.
-static Tensor *normed(Graph *g, Tensor *x) {
-    return ggml_mul(g->ctx, ggml_rms_norm(g->ctx, x, 0.1F), gain(g, x->ne[0]));
+static Tensor *normed(Graph *g, Tensor *x) { return rms_normed(g, x, 0.1F); }
+
+static Tensor *layer_normed(Graph *g, Tensor *x) {
+    return biased(g, ggml_mul(g->ctx, ggml_norm(g->ctx, x, 0.1F), gain(g, x->ne[0])));
 }
 
-static Tensor *project(Graph *g, Type type, Tensor *x, int64_t rows) {
-    return ggml_mul_mat(g->ctx, matrix(g, type, x->ne[0], rows), x);
+// Copies into the middle of a flat F16 cache, as whisper.cpp does.
+static void append_to_cache(Graph *g, Tensor *x) {
+    Tensor *cache = kept(g, STATE, F16, DIMS(WIDTH, 201), -1, 1);
+    expect(g, ggml_cpy(g->ctx, x, ggml_view_1d(g->ctx, cache, ggml_nelements(x), ggml_row_size(F16, WIDTH))));
 }
-
-static Tensor *biased(Graph *g, Tensor *x) { return ggml_add(g->ctx, x, bias(g, x->ne[0])); }
 
 static Tensor *like(Graph *g, const Tensor *x) { return input(g, F32, x->ne); }
 
@@ -33,7 +35,7 @@ static void norm_gain(Graph *g, Tensor *x, Type type) {
 }
 
 static void layer_norm_product(Graph *g, Tensor *x, Type type) {
-    Tensor *n = biased(g, ggml_mul(g->ctx, ggml_norm(g->ctx, x, 0.1F), gain(g, WIDTH)));
+    Tensor *n = layer_normed(g, x);
     expect(g, ggml_gelu(g->ctx, biased(g, project(g, type, n, HIDDEN))));
 }
 
@@ -63,15 +65,26 @@ static void qkv(Graph *g, Tensor *x, Type type) {
     expect(g, biased(g, project(g, Q8_0, n, 73)));
 }
 
+// The smallest graph in which each of three matrices has a step of its own.
+static void three_biased_products(Graph *g, Tensor *x, Type type) {
+    for (int i = 0; i < 3; i++) {
+        expect(g, biased(g, project(g, type, x, WIDTH)));
+    }
+}
+
 // Each product dies before the next, so the allocator gives all three one address.
 static void siblings_share_address(Graph *g, Tensor *x, Type type) {
     Tensor *n = normed(g, x);
     for (int i = 0; i < 3; i++) {
-        Tensor *y = ggml_scale(g->ctx, project(g, type, n, WIDTH), 0.5F + (float)i);
-        expect(g, ggml_cpy(g->ctx, y,
-                           ggml_view_1d(g->ctx, kept(g, STATE, F16, DIMS(WIDTH, 201), -1, 1), ggml_nelements(y),
-                                        ggml_row_size(F16, WIDTH))));
+        append_to_cache(g, ggml_scale(g->ctx, project(g, type, n, WIDTH), 0.5F + (float)i));
     }
+}
+
+static void whisper_qkv(Graph *g, Tensor *x, Type type) {
+    Tensor *n = layer_normed(g, x);
+    append_to_cache(g, ggml_scale(g->ctx, project(g, type, n, WIDTH), 0.35F));
+    append_to_cache(g, biased(g, project(g, type, n, WIDTH)));
+    expect(g, ggml_scale(g->ctx, biased(g, project(g, type, n, WIDTH)), 0.35F));
 }
 
 // The second product's input is overwritten in place after the first has read it.
@@ -112,6 +125,10 @@ static void unlike_gate_and_up(Graph *g, Tensor *x, Type type) {
 }
 
 static void merged_gate_and_up(Graph *g, Tensor *x, Type type) {
+    expect(g, ggml_swiglu(g->ctx, project(g, type, normed(g, x), HIDDEN)));
+}
+
+static void merged_up_and_gate(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_swiglu_swapped(g->ctx, project(g, type, x, HIDDEN)));
 }
 
@@ -134,6 +151,12 @@ static void chain(Graph *g, Tensor *x, Type type) {
     Tensor *y = ggml_mul(g->ctx, ggml_silu(g->ctx, biased(g, ggml_scale_bias(g->ctx, x, 3, 0.5F))), like(g, x));
     y = ggml_div(g->ctx, like(g, x), ggml_exp(g->ctx, ggml_clamp(g->ctx, y, -0.5F, 1)));
     expect(g, ggml_cast(g->ctx, y, type));
+}
+
+// The clamp overwrites the product, so the last reader sees clamped values though no edge says so.
+static void clamp_in_place(Graph *g, Tensor *x, Type type) {
+    Tensor *y = project(g, type, x, WIDTH);
+    expect(g, ggml_add(g->ctx, ggml_scale(g->ctx, ggml_clamp(g->ctx, y, -0.5F, 1), 2), y));
 }
 
 static void long_chain(Graph *g, Tensor *x, Type type) {
@@ -183,7 +206,10 @@ static const Fusion fusions[] = {
     {"norm-read-twice", norm_read_twice, Q8_0, 1, 3},
     {"norm-times-input", norm_times_input, Q8_0, 1, 3},
     {"qkv", qkv, Q4_K, 1},
+    {"three-biased-products", three_biased_products, Q8_0, 1, 3},
     {"siblings-share-address", siblings_share_address, Q8_0, 1},
+    {"whisper-qkv", whisper_qkv, F16, 1},
+    {"whisper-qkv", whisper_qkv, Q5_1, 1, .flags = LARGE},
     {"input-changes-between", input_changes_between, Q8_0, 1, 3},
     {"feed-forward", feed_forward, Q4_K, 3},
     {"feed-forward", feed_forward, F16, 3},
@@ -191,11 +217,14 @@ static const Fusion fusions[] = {
     {"gate-is-output", gate_is_output, Q4_K, 2, 3},
     {"up-read-twice", up_read_twice, Q4_K, 2, 3},
     {"unlike-gate-and-up", unlike_gate_and_up, Q5_0, 2, 3},
-    {"merged-gate-and-up", merged_gate_and_up, Q8_0, 2, 3},
+    {"merged-gate-and-up", merged_gate_and_up, Q4_K, 2, 3},
+    {"merged-gate-and-up", merged_gate_and_up, F16, 2, .flags = LARGE},
+    {"merged-up-and-gate", merged_up_and_gate, Q8_0, 2, 3},
     {"residual-is-input", residual_is_input, Q4_0, 1},
     {"bias-and-residual", bias_and_residual, Q5_0, 1},
     {"product-on-the-right", product_on_the_right, Q8_0, 1, 3},
     {"chain", chain, F16, 1, .flags = SAMPLE},
+    {"clamp-in-place", clamp_in_place, Q8_0, 2, 3},
     {"long-chain", long_chain},
     {"diamond", diamond},
     {"chain-through-transpose", chain_through_transpose},
@@ -208,6 +237,7 @@ static void build_fusion(Graph *g, const void *params) {
     // The scale makes x a result, whose address the allocator reuses as it does a layer's input.
     Tensor *x = ggml_scale(g->ctx, input(g, F32, DIMS(WIDTH, token_counts[g->step])), 1.5F);
     p->build(g, x, p->type);
+    end_with_filler(g);
 }
 
 void add_fusion_cases(void) {

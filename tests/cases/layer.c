@@ -107,19 +107,13 @@ static Tensor *build_mask(const Batch *b) {
     return mask;
 }
 
-static Tensor *normed(const Batch *b, Tensor *x) {
-    return ggml_mul(b->g->ctx, ggml_rms_norm(b->g->ctx, x, 1e-5F), gain(b->g, x->ne[0]));
-}
-
-static Tensor *project(const Batch *b, Type type, Tensor *x, int64_t rows) {
-    return ggml_mul_mat(b->g->ctx, matrix(b->g, type, x->ne[0], rows), x);
-}
+static Tensor *normed(const Batch *b, Tensor *x) { return rms_normed(b->g, x, 1e-5F); }
 
 static Tensor *project_heads(const Batch *b, Type type, Tensor *x, int64_t heads) {
     const Architecture *arch = b->layer->arch;
-    Tensor *y = project(b, type, x, arch->head_size * heads);
+    Tensor *y = project(b->g, type, x, arch->head_size * heads);
     if (arch->biases) {
-        y = ggml_add(b->g->ctx, y, bias(b->g, y->ne[0]));
+        y = biased(b->g, y);
     }
     return ggml_reshape_3d(b->g->ctx, y, arch->head_size, heads, b->tokens);
 }
@@ -202,7 +196,7 @@ static Tensor *attention_block(Batch *b, Tensor *x) {
     schedule(b->g, q);
     schedule(b->g, v);
     schedule(b->g, k);
-    Tensor *y = project(b, p->formats.main, attend(b, q, k, v), p->arch->width);
+    Tensor *y = project(b->g, p->formats.main, attend(b, q, k, v), p->arch->width);
     b->inner[0] = unrotated;
     b->inner[1] = k;
     b->inner[2] = v;
@@ -213,9 +207,9 @@ static Tensor *attention_block(Batch *b, Tensor *x) {
 static Tensor *feed_forward_block(const Batch *b, Tensor *x) {
     const Layer *p = b->layer;
     Tensor *n = normed(b, x);
-    Tensor *gate = project(b, p->formats.main, n, p->arch->hidden);
-    Tensor *up = project(b, p->formats.main, n, p->arch->hidden);
-    return project(b, p->formats.down, ggml_swiglu_split(b->g->ctx, gate, up), p->arch->width);
+    Tensor *gate = project(b->g, p->formats.main, n, p->arch->hidden);
+    Tensor *up = project(b->g, p->formats.main, n, p->arch->hidden);
+    return project(b->g, p->formats.down, ggml_swiglu_split(b->g->ctx, gate, up), p->arch->width);
 }
 
 static void build_layer(Graph *g, const void *params) {
@@ -242,6 +236,7 @@ static void build_layer(Graph *g, const void *params) {
     for (size_t i = 0; i < COUNT(b.inner) && (p->twist == OBSERVED || p->twist == REREAD); i++) {
         expect(g, p->twist == OBSERVED ? b.inner[i] : ggml_neg(g->ctx, b.inner[i]));
     }
+    end_with_filler(g);
 }
 
 void add_layer_cases(void) {

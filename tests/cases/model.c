@@ -28,6 +28,7 @@ static const Model models[] = {
     {&smollm2, {Q5_0, Q8_0, Q4_K}, false},     {&qwen2, {F16, F16, F16}, true, LARGE},
     {&qwen3, {F16, F16, F16}, true, LARGE},    {&qwen3, {Q4_K, Q6_K, Q4_K}, true, LARGE},
     {&smollm2, {F16, F16, F16}, false, LARGE}, {&smollm2, {Q8_0, Q8_0, Q8_0}, true, LARGE},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true},     {&qwen3moe, {F16, F16, F16}, true, LARGE},
 };
 
 static char host_log[1 << 16];

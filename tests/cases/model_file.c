@@ -18,8 +18,12 @@ static void add_tensor(Writer *w, const char *name, Type type, const int64_t ne[
     gguf_add_tensor(w->file, t);
 }
 
+static void add_matrices(Writer *w, const char *name, Type type, const int64_t ne[4]) {
+    add_tensor(w, name, type, ne, -neutral_amplitude(ne[0]), neutral_amplitude(ne[0]));
+}
+
 static void add_matrix(Writer *w, const char *name, Type type, int64_t depth, int64_t rows) {
-    add_tensor(w, name, type, DIMS(depth, rows), -neutral_amplitude(depth), neutral_amplitude(depth));
+    add_matrices(w, name, type, DIMS(depth, rows));
 }
 
 static void add_gain(Writer *w, const char *name, int64_t width) { add_tensor(w, name, F32, DIMS(width), 0.5F, 1.5F); }
@@ -44,6 +48,13 @@ static void add_layer(Writer *w, const Architecture *arch, Formats formats) {
         add_gain(w, "attn_k_norm.weight", arch->head_size);
     }
     add_gain(w, "ffn_norm.weight", arch->width);
+    if (arch->experts) {
+        add_matrix(w, "ffn_gate_inp.weight", F32, arch->width, arch->experts);
+        add_matrices(w, "ffn_gate_exps.weight", formats.main, DIMS(arch->width, arch->hidden, arch->experts));
+        add_matrices(w, "ffn_up_exps.weight", formats.main, DIMS(arch->width, arch->hidden, arch->experts));
+        add_matrices(w, "ffn_down_exps.weight", formats.down, DIMS(arch->hidden, arch->width, arch->experts));
+        return;
+    }
     add_matrix(w, "ffn_gate.weight", formats.main, arch->width, arch->hidden);
     add_matrix(w, "ffn_up.weight", formats.main, arch->width, arch->hidden);
     add_matrix(w, "ffn_down.weight", formats.down, arch->hidden, arch->width);
@@ -59,6 +70,9 @@ static void add_metadata(struct gguf_context *file, const Architecture *arch) {
         {"context_length", 512},
         {"embedding_length", arch->width},
         {"feed_forward_length", arch->hidden},
+        {"expert_feed_forward_length", arch->hidden},
+        {"expert_count", arch->experts},
+        {"expert_used_count", arch->experts},
         {"attention.head_count", arch->heads},
         {"attention.head_count_kv", arch->groups},
         {"attention.key_length", arch->head_size},

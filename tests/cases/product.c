@@ -20,6 +20,7 @@ typedef struct Product {
     unsigned flags;
     Values values;
     Type type;
+    bool edge; // It tests indexing that all formats share, so --quick keeps it for three of them.
 } Product;
 
 // Each row runs for every weight type whose blocks divide its depth. A weight's shape is compiled into its kernels, so
@@ -30,15 +31,15 @@ static const Product products[] = {
     {512, 48, {128, 300, 512}, WEIGHT},
     {512, 48, {1, 2, 3, 4, 5, 8}, STATE},
     {512, 48, {9, 16, 17, 33, 77, 300}, STATE},
-    {256, 1, {1, 33}, STATE},
-    {256, 9, {1, 33}, WEIGHT},
+    {256, 1, {1, 33}, STATE, .edge = true},
+    {256, 9, {1, 33}, WEIGHT, .edge = true},
     {256, 1920, {1, 17}, STATE},
     {32, 16, {1, 4, 33}, STATE},
-    {96, 33, {1, 4, 33}, STATE},
-    {576, 33, {1, 4, 33}, WEIGHT},
+    {96, 33, {1, 4, 33}, STATE, .edge = true},
+    {576, 33, {1, 4, 33}, WEIGHT, .edge = true},
     {2880, 16, {1, 17}, STATE},
-    {4096, 33, {1, 17}, WEIGHT},
-    {14336, 17, {1, 8, 17}, STATE},
+    {4096, 33, {1, 17}, WEIGHT, .edge = true},
+    {14336, 17, {1, 8, 17}, STATE, .edge = true},
     {1, 33, {1, 17}, STATE},
     {77, 33, {1, 3, 33}, STATE},
     {1001, 48, {1, 3, 33}, WEIGHT},
@@ -64,6 +65,16 @@ static const Product products[] = {
     {14336, 512, {1, 8, 300}, WEIGHT, LARGE},
     {6144, 256, {1, 63, 64, 512}, WEIGHT, LARGE, HUGE_SUM},
 };
+
+static const Product further_products[] = {
+    {512, 48, {1, 9}, WEIGHT},
+    {512, 48, {1, 9}, STATE, LARGE},
+    {2880, 33, {1, 9}, WEIGHT, LARGE},
+    {4096, 1033, {1, 2, 128}, WEIGHT, LARGE},
+};
+
+// The row length of gpt-oss, which ends in a short tile.
+static const Product gpt_oss = {2880, 48, {1, 9}, WEIGHT, .type = MXFP4};
 
 // The shapes of a model of 8 billion parameters, which select the tuned kernels. Their references take seconds.
 static const Product full_size[] = {
@@ -124,6 +135,17 @@ static void add_product(Product row) {
              row.depth, row.rows, columns, values[row.values]);
 }
 
+static void add_shapes(Type type, const Product *shapes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Product row = shapes[i];
+        row.type = type;
+        row.flags |= row.edge && type != F16 && type != Q5_0 && type != Q4_K ? LARGE : 0;
+        if (row.depth % ggml_blck_size(type) == 0) {
+            add_product(row);
+        }
+    }
+}
+
 typedef struct Batch {
     const char *name;
     Type a_type;
@@ -166,14 +188,12 @@ static void build_batch(Graph *g, const void *params) {
 
 void add_product_cases(void) {
     FOR_EACH(Type, type, weight_types) {
-        FOR_EACH(Product, shape, products) {
-            Product row = *shape;
-            row.type = *type;
-            if (row.depth % ggml_blck_size(*type) == 0) {
-                add_product(row);
-            }
-        }
+        add_shapes(*type, products, COUNT(products));
     }
+    FOR_EACH(Type, type, further_types) {
+        add_shapes(*type, further_products, COUNT(further_products));
+    }
+    add_product(gpt_oss);
     FOR_EACH(Product, row, full_size) {
         add_product(*row);
     }

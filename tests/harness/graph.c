@@ -92,6 +92,16 @@ Tensor *indices(Graph *g, Type type, const int64_t ne[GGML_MAX_DIMS], int64_t bo
     return t;
 }
 
+Tensor *rms_normed(Graph *g, Tensor *x, float eps) {
+    return ggml_mul(g->ctx, ggml_rms_norm(g->ctx, x, eps), gain(g, x->ne[0]));
+}
+
+Tensor *project(Graph *g, Type type, Tensor *x, int64_t rows) {
+    return ggml_mul_mat(g->ctx, matrix(g, type, x->ne[0], rows), x);
+}
+
+Tensor *biased(Graph *g, Tensor *x) { return ggml_add(g->ctx, x, bias(g, x->ne[0])); }
+
 void schedule(Graph *g, Tensor *t) {
     if (g->result_count == MAX_RESULTS) {
         die("too many results; raise MAX_RESULTS");
@@ -110,3 +120,5 @@ void expect(Graph *g, Tensor *t) {
         ggml_set_output(slot->host);
     }
 }
+
+void end_with_filler(Graph *g) { expect(g, ggml_neg(g->ctx, input(g, F32, DIMS(1)))); }

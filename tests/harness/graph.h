@@ -62,10 +62,17 @@ Tensor *indices(Graph *g, Type type, const int64_t ne[GGML_MAX_DIMS], int64_t bo
 // Fills an input again, or the input behind a view, and returns `t`.
 Tensor *within(Graph *g, Tensor *t, float low, float high);
 
+// These apply a new weight to `x`.
+Tensor *rms_normed(Graph *g, Tensor *x, float eps);
+Tensor *project(Graph *g, Type type, Tensor *x, int64_t rows);
+Tensor *biased(Graph *g, Tensor *x);
+
 // Adds `t` and what it needs to the graph now, to fix the order of the nodes.
 void schedule(Graph *g, Tensor *t);
 // Schedules `t` and has the whole tensor that holds it compared. Other leaves must stay unchanged.
 void expect(Graph *g, Tensor *t);
+// Ends the graph with an unrelated node. The sources of a last node must be written, which bars fusing them with it.
+void end_with_filler(Graph *g);
 
 // Finds the slot of a tensor of `g->ctx`, making one if need be.
 Slot *slot_of(Graph *g, Tensor *t);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BAND = 16 };
+enum { BAND = 16, LANES = 8 };
 
 static double *read_plane(const Tensor *t, int64_t i2, int64_t i3) {
     double *values = allocate(t->ne[0] * t->ne[1] * sizeof *values);
@@ -57,6 +57,63 @@ static void multiply_plane(Tensor *node, int64_t i2, int64_t i3) {
     free(columns);
 }
 
+// Separate sums let the compiler vectorize.
+static double dot(const double *a, const double *b, int64_t length) {
+    double sums[LANES] = {0};
+    int64_t i = 0;
+    for (; i + LANES <= length; i += LANES) {
+        for (int lane = 0; lane < LANES; lane++) {
+            sums[lane] += a[i + lane] * b[i + lane];
+        }
+    }
+    double total = 0;
+    for (; i < length; i++) {
+        total += a[i] * b[i];
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        total += sums[lane];
+    }
+    return total;
+}
+
+static int32_t id_at(const Tensor *ids, int64_t slot, int64_t token) {
+    return *(const int32_t *)((const char *)ids->data + slot * ids->nb[0] + token * ids->nb[1]);
+}
+
+// Computes the rows of the slots that chose this expert.
+static void multiply_expert(Tensor *node, int64_t expert, int64_t i3) {
+    const Tensor *x = node->src[1];
+    double *weights = NULL;
+    double *column = allocate(x->ne[0] * sizeof *column);
+    for (int64_t row = 0; row < ggml_nrows(node); row++) {
+        int64_t slot = row % node->ne[1];
+        int64_t token = row / node->ne[1];
+        if (id_at(node->src[2], slot, token) != expert) {
+            continue;
+        }
+        weights = weights ? weights : read_plane(node->src[0], expert, i3);
+        read_row(x, row_at(x, slot % x->ne[1], token, 0), column);
+        for (int64_t r = 0; r < node->ne[0]; r++) {
+            set_element(node, row * node->ne[0] + r, dot(weights + r * x->ne[0], column, x->ne[0]));
+        }
+    }
+    free(column);
+    free(weights);
+}
+
+// Rounding could decide a near tie between the last expert chosen and the next, and so fail only on some devices.
+static void check_choice_is_clear(const Tensor *chosen) {
+    const Tensor *ranking = chosen->src[0];
+    int64_t used = chosen->ne[0];
+    for (int64_t token = 0; used < ranking->ne[0] && token < ranking->ne[1]; token++) {
+        const float *scores = (const float *)ranking->src[0]->data + token * ranking->ne[0];
+        double last = scores[id_at(ranking, used - 1, token)];
+        if (fabs(last - scores[id_at(ranking, used, token)]) < 2e-5 * fabs(last)) {
+            report("token %d has a near tie between experts; rename the case to draw other values", (int)token);
+        }
+    }
+}
+
 static double float_param(const Tensor *node, int index) {
     float value;
     memcpy(&value, &node->op_params[index], sizeof value);
@@ -82,11 +139,8 @@ static void weigh_keys(const Tensor *node, int64_t head, const double *query, co
         if (isinf(scores[j])) {
             continue;
         }
-        double dot = 0;
-        for (int64_t d = 0; d < size; d++) {
-            dot += query[d] * keys[j * size + d];
-        }
-        scores[j] = slope * scores[j] + (cap != 0 ? cap * tanh(scale * dot / cap) : scale * dot);
+        double score = scale * dot(query, keys + j * size, size);
+        scores[j] = slope * scores[j] + (cap != 0 ? cap * tanh(score / cap) : score);
         top = fmax(top, scores[j]);
     }
     double total = exp(sink - top);
@@ -122,7 +176,7 @@ static void attend_group(Tensor *node, int64_t group, int64_t sequence) {
         weigh_keys(node, head, query, keys, scores);
         memset(sums, 0, size * sizeof *sums);
         for (int64_t j = 0; j < k->ne[1]; j++) {
-            for (int64_t d = 0; d < size; d++) {
+            for (int64_t d = 0, end = scores[j] != 0 ? size : 0; d < end; d++) {
                 sums[d] += scores[j] * values[j * size + d];
             }
         }
@@ -154,6 +208,11 @@ void compute_reference(struct ggml_cgraph *graph) {
         Tensor *node = ggml_graph_node(graph, i);
         if (node->op == GGML_OP_MUL_MAT) {
             for_each_plane(multiply_plane, node, node);
+        } else if (node->op == GGML_OP_MUL_MAT_ID) {
+            memset(node->data, 0, ggml_nbytes(node)); // For the slots that chose no expert.
+            for_each_plane(multiply_expert, node, node->src[0]);
+        } else if (node->op == GGML_OP_VIEW && node->src[0]->op == GGML_OP_ARGSORT) {
+            check_choice_is_clear(node);
         } else if (node->op == GGML_OP_FLASH_ATTN_EXT) {
             for_each_plane(attend_group, node, node->src[1]);
         } else {

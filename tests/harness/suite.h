@@ -13,20 +13,27 @@
 // Short names keep a table's row on one line.
 #define F32 GGML_TYPE_F32
 #define F16 GGML_TYPE_F16
+#define BF16 GGML_TYPE_BF16
 #define I32 GGML_TYPE_I32
 #define I64 GGML_TYPE_I64
 #define Q4_0 GGML_TYPE_Q4_0
+#define Q4_1 GGML_TYPE_Q4_1
 #define Q5_0 GGML_TYPE_Q5_0
+#define Q5_1 GGML_TYPE_Q5_1
 #define Q8_0 GGML_TYPE_Q8_0
+#define Q2_K GGML_TYPE_Q2_K
+#define Q3_K GGML_TYPE_Q3_K
 #define Q4_K GGML_TYPE_Q4_K
+#define Q5_K GGML_TYPE_Q5_K
 #define Q6_K GGML_TYPE_Q6_K
+#define MXFP4 GGML_TYPE_MXFP4
 
 typedef struct ggml_tensor Tensor;
 typedef enum ggml_type Type;
 typedef struct Graph Graph;
 
 enum {
-    LARGE = 1 << 0,     // Sized for a GPU; --quick skips it.
+    LARGE = 1 << 0,     // Sized for a GPU, or not worth its compiles on a CPU; --quick skips it.
     SAMPLE = 1 << 1,    // One of the few that --compile-only runs.
     ALIASED = 1 << 2,   // Placed by the host's graph allocator, which reuses addresses, instead of between guards.
     DECLINED = 1 << 3,  // The device must refuse the graph's last node.

@@ -50,6 +50,7 @@ void set_element(Tensor *t, int64_t index, double value) {
     switch (t->type) {
     case F32: ((float *)t->data)[index] = (float)value; break;
     case F16: ((ggml_fp16_t *)t->data)[index] = ggml_fp32_to_fp16((float)value); break;
+    case BF16: ((ggml_bf16_t *)t->data)[index] = ggml_fp32_to_bf16((float)value); break;
     case I32: ((int32_t *)t->data)[index] = (int32_t)value; break;
     case I64: ((int64_t *)t->data)[index] = (int64_t)value; break;
     default: die("cannot set one element of %s", ggml_type_name(t->type));
