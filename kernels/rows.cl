@@ -5,7 +5,7 @@
 #include "common/reduce.h"
 #include "common/steps.h"
 
-#define HELD 4
+#define HELD (TEAM == 32 ? 8 : 4)
 
 typedef struct {
     GLOBAL const u8 *values, *mask;

@@ -31,7 +31,7 @@ INLINE void prepare_fresh(const AttentionArgs *a, Env env, const Work *w, u32 wa
         store_halves(fresh->queries[row], &head, KEY_SIZE, inverse_power_of_two(range));
         if (row < GROUP && lane_index() % HEAD_LANES == 0) fresh->ranges[row] = range;
     }
-    UNROLLED(side, 2) {
+    SPECIALIZED(side, 2) {
         if (warp != WARPS - 2 + side) continue;
         const Place place = make_place(0, w->key_head, 0, 0);
         const Head head = prepare_head(env, &a->fresh, 1 + side, place, lane_index() < HEAD_LANES, fresh->turns);

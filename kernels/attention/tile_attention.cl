@@ -226,9 +226,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
     u32 step = next_step(a, env, &w, &steps), fresh_keys[2];
     Tile tile;
     if (step != NO_STEP) load_keys(a, env, &w, step, &tile), load_values(a, env, &w, step, &tile);
-    UNROLLED(i, STEPS_AHEAD) {
-        if (step != NO_STEP) prefetch_step(a, env, &w, step + (i + 1) * steps.stride);
-    }
+    if (PREFETCHES && step != NO_STEP) prefetch_step(a, env, &w, step + steps.stride);
     if (FRESH) {
         const i64 rows[2] = {result_row(env, &a->fresh, 1, 0), result_row(env, &a->fresh, 2, 0)};
         fresh_keys[0] = (u32)(rows[0] - a->first_key_row), fresh_keys[1] = (u32)(rows[1] - a->first_value_row);
@@ -238,7 +236,6 @@ INLINE void run(const AttentionArgs *a, Env env) {
         prepare_fresh(a, env, &w, warp, rows, fresh);
     }
 
-    probe(env, 1);
     State state;
     start_rows(a, env, &w, fresh, &state);
     while (step != NO_STEP) {
@@ -247,11 +244,10 @@ INLINE void run(const AttentionArgs *a, Env env) {
         score_keys(a, env, &w, fresh, &state, &tile, scores);
         step = next_step(a, env, &w, &steps);
         if (step != NO_STEP) load_keys(a, env, &w, step, &tile);
-        if (STEPS_AHEAD && step != NO_STEP) prefetch_step(a, env, &w, step + STEPS_AHEAD * steps.stride);
+        if (PREFETCHES && step != NO_STEP) prefetch_step(a, env, &w, step + steps.stride);
         weigh_values(env, &state, &tile, scores);
         if (step != NO_STEP) load_values(a, env, &w, step, &tile);
     }
-    probe(env, 2);
     store_rows(a, env, &w, &state, partials + warp * ROWS * PARTIAL_FLOATS);
     if (SHARED_ROWS) merge_rows(a, env, &w, partials);
 }

@@ -2,7 +2,6 @@
 
 typedef u32 Signal; // the shared address of an 8-byte barrier
 
-INLINE u32 shared_address(const void *p) { return (u32)__cvta_generic_to_shared(p); }
 INLINE void warp_barrier(void) { __syncwarp(); }
 
 INLINE void init_signal(Signal signal, u32 arrivals) {
@@ -48,18 +47,14 @@ INLINE void arrive_after_copies(Signal signal) {
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
-INLINE void wait_until(u32 cycle) {
-    while ((i32)((u32)clock() - cycle) < 0) {
-    }
-}
-
 // Brings a share of a range into L2, whoever writes it. A burst would delay the loads that a running launch waits for,
 // so this starts late and keeps just under the memory's rate.
 INLINE void fetch_slowly(const u8 *range, u32 bytes, u32 share, u32 shares) {
-    const u32 piece = 2048;
-    u32 due = (u32)clock() + FETCH_DELAY;
-    for (u32 offset = share * piece; offset + piece <= bytes; offset += shares * piece, due += FETCH_PACE) {
-        wait_until(due);
+    const u32 piece = 2048, first_cycles = 2000, piece_cycles = 190;
+    u32 due = (u32)clock() + first_cycles;
+    for (u32 offset = share * piece; offset + piece <= bytes; offset += shares * piece, due += piece_cycles) {
+        while ((i32)((u32)clock() - due) < 0) {
+        }
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(range + offset), "r"(piece));
     }
 }

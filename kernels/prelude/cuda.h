@@ -26,6 +26,7 @@ typedef struct {
 } Env;
 
 INLINE u8 *at(Env env, Address address) { return address; }
+INLINE u32 shared_address(const void *p) { return (u32)__cvta_generic_to_shared(p); }
 INLINE u32 thread_index(void) { return threadIdx.x; }
 INLINE u32 group_index(void) { return blockIdx.x; }
 INLINE u32 group_count(void) { return gridDim.x; }
@@ -59,11 +60,7 @@ INLINE void await_predecessor(Env env) {
     asm volatile("griddepcontrol.wait;" ::: "memory");
     if (env.admits_late) asm volatile("griddepcontrol.launch_dependents;");
 #endif
-    if (!PROBE) stamp(env, STAMP_RELEASED);
-}
-
-INLINE void probe(Env env, int n) {
-    if (n == PROBE) stamp(env, STAMP_RELEASED);
+    stamp(env, STAMP_RELEASED);
 }
 
 INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {

@@ -31,6 +31,7 @@ INLINE GLOBAL u8 *at(Env env, Address address) {
     return (slot & 4 ? high : low) + (address & 0xffffffffffffffUL);
 }
 
+INLINE u32 shared_address(LOCAL const void *p) { return (u32)(size_t)p; } // for PTX
 INLINE u32 thread_index(void) { return (u32)get_local_id(0); }
 INLINE u32 group_index(void) { return (u32)get_group_id(0); }
 INLINE u32 group_count(void) { return (u32)get_num_groups(0); }
@@ -39,7 +40,6 @@ INLINE float fast_divide(float a, float b) { return a / b; }
 INLINE float fast_exp2(float x) { return exp2(x); }
 INLINE float2 cosine_and_sine(float angle) { return make_float2(cos(angle), sin(angle)); }
 INLINE void await_predecessor(Env env) {}
-INLINE void probe(Env env, int n) {}
 
 #if SUBGROUPS && !PTX
 #define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))

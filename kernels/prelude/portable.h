@@ -53,6 +53,15 @@ INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
 
 #if MATRIX
 
+// Each lane names a chunk of 16 bytes. As its word i, lane 4 g + t gets word t of the chunk that lane 8 i + g named.
+static __attribute__((noinline)) uint4 load_fragments(Env env, LOCAL const u8 *chunk) {
+    u32 w[4];
+    UNROLLED(i, 4)
+        w[i] = ((LOCAL const u32 *)(env.shared + word_from_lane(env, (u32)(chunk - env.shared),
+                                                                8 * i + lane_index() / 4)))[lane_index() % 4];
+    return make_uint4(w[0], w[1], w[2], w[3]);
+}
+
 // C (16 x 8) += A (16 x 16) B (16 x 8), by a whole warp. Lane 4 g + t holds, in pairs of adjacent values:
 //   a[0] row g, k = 2 t    a[1] row g + 8, k = 2 t    a[2], a[3] the same at k + 8
 //   b0 column g, k = 2 t   b1 the same at k + 8

@@ -6,13 +6,17 @@
 // A warp is 32 consecutive threads on every device. Without SUBGROUPS its lanes exchange values through local memory,
 // so a kernel that serves the baseline tier reaches each lane function with its whole work-group.
 
-// Forced unrolling keeps arrays in a GPU's registers. A CPU's compiler would take minutes over it.
+// For an index that chooses code. Intel's CPU compiler gets such a loop wrong if it stays one.
+#define SPECIALIZED(i, count) _Pragma("unroll") for (u32 i = 0; i < (u32)(count); i++)
+#define ROLLED(i, count) _Pragma("unroll 1") for (u32 i = 0; i < (u32)(count); i++)
+
+// For an index into registers. A CPU's compiler would take minutes over the unrolled code.
 #if CPU
 #define UNROLLED(i, count) for (u32 i = 0; i < (u32)(count); i++)
 #else
-#define UNROLLED(i, count) _Pragma("unroll") for (u32 i = 0; i < (u32)(count); i++)
+#define UNROLLED SPECIALIZED
 #endif
-#define ROLLED(i, count) _Pragma("unroll 1") for (u32 i = 0; i < (u32)(count); i++)
+
 #define WARPS (THREADS / 32)
 
 #ifdef __CUDACC_RTC__

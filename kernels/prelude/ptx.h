@@ -58,6 +58,15 @@ INLINE void prefetch_line(GLOBAL const u8 *p) { asm volatile("prefetch.global.L2
 
 INLINE void device_fence(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+INLINE uint4 load_fragments(Env env, LOCAL const u8 *chunk) {
+    u32 w[4];
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "r"(shared_address(chunk))
+                 : "memory");
+    return make_uint4(w[0], w[1], w[2], w[3]);
+}
+
 INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
 #if PTX >= 80
     asm volatile(

@@ -64,7 +64,7 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
                 take_tile(stream, &strip);
                 if (DENSE) multiply_dense(format, strip, tile_records, sums);
                 else multiply_blocks(format, strip, tile_records, sums);
-                release_tile(a, env, share, stream);
+                request_tile(a, env, share, stream);
             }
         }
         UNROLLED(i, LANE_ROWS * COLUMNS) {
@@ -111,10 +111,8 @@ INLINE void run(const ProductArgs *a, Env env) {
 #else
     RECORDS u8 *records = at(env, a->packed.values) + (u64)share.packed_column * record_bytes;
 #endif
-    probe(env, 1);
     multiply_run(a, env, &share, &stream, first, count, records, partials);
     group_barrier();
-    probe(env, 2);
     finish_output(a, env, &share, &output, partials);
     for (u32 i = thread_index() + THREADS; MANY_OUTPUTS && i < output_count(&share); i += THREADS) {
         output = locate_output(a, &share, run, i);

@@ -51,7 +51,7 @@ INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stre
             LOCAL float4 *sums = (LOCAL float4 *)(own_sums + now.band * BAND_SUMS) + 8 * t + g;
             if (t < COLUMNS / 2) *sums = make_float4(sums->x + c.x, sums->y + c.y, sums->z + c.z, sums->w + c.w);
         }
-        release_tile(a, env, share, stream);
+        request_tile(a, env, share, stream);
     }
 }
 

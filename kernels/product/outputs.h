@@ -29,7 +29,7 @@ INLINE Output locate_output(const ProductArgs *a, const Share *share, u32 run, u
     const BandId id = share_band(a, share, o.n);
     o.matrix = GATED ? 0 : id.matrix, o.row = id.index * BAND_HEIGHT + i % BAND_HEIGHT;
     o.exists = i < output_count(share) && share->place.i[1] + o.column < a->columns;
-    UNROLLED(m, MATRICES) o.exists &= o.matrix != m || o.row < a->matrices[m].rows;
+    SPECIALIZED(m, MATRICES) o.exists &= o.matrix != m || o.row < a->matrices[m].rows;
     return o;
 }
 
@@ -42,7 +42,7 @@ INLINE Place output_place(const Share *share, const Output *o) {
 // The steps that follow a sum of slots belong to result 1.
 INLINE void load_output_operands(const ProductArgs *a, Env env, const Share *share, Output *o) {
     if (!o->exists) return;
-    UNROLLED(m, MATRICES) {
+    SPECIALIZED(m, MATRICES) {
         if (GATED || o->matrix == m) load_step_operands(env, a->steps, m, output_place(share, o), &o->operands);
     }
     if (SLOTS > 1) load_step_operands(env, a->steps, 1, make_place(o->row, 0, 0, 0), &o->operands);
@@ -67,7 +67,7 @@ INLINE float output_value(const ProductArgs *a, Env env, const Share *share, con
         sums[side] = band_batch(share, o->n).picked < 0 ? 0 : sums[side] * factor;
     }
     const float joined = GATED ? apply_steps(a->steps, 1, &o->operands, sums[1], 0) : 0;
-    UNROLLED(m, GATED ? 1 : MATRICES) {
+    SPECIALIZED(m, GATED ? 1 : MATRICES) {
         if (o->matrix == m) v = apply_steps(a->steps, m, &o->operands, sums[0], joined);
     }
     return v;
@@ -84,7 +84,7 @@ INLINE void finish_output(const ProductArgs *a, Env env, const Share *share, con
         UNROLLED(slot, SLOTS - 1) v += values[(slot + 1) * share->bands * BAND_HEIGHT];
         v = apply_steps(a->steps, 1, &o->operands, v, 0);
     }
-    UNROLLED(m, GATED ? 1 : MATRICES) {
+    SPECIALIZED(m, GATED ? 1 : MATRICES) {
         if (o->exists && o->matrix == m)
             store_dense(result_format_of(m), element_at(env, &a->matrices[m].result, output_place(share, o)), v);
     }

@@ -46,7 +46,7 @@ INLINE Results prepare_results(const ProductArgs *a, Env env, u32 column, u32 ro
     Results r;
     r.matrix = id.matrix, r.count = 0, r.place = column_place(a, env, column);
     r.place.i[0] = id.index * BAND_ROWS + row % BAND_ROWS;
-    UNROLLED(m, GATED ? 1 : MATRICES) {
+    SPECIALIZED(m, GATED ? 1 : MATRICES) {
         if (id.matrix != m || r.place.i[0] >= a->matrices[m].rows || r.place.i[1] >= a->columns) continue;
         r.count = min(count, a->matrices[m].rows - r.place.i[0]), r.factor = column_factor(a, env, column);
         Place place = r.place;
@@ -61,7 +61,7 @@ INLINE Results prepare_results(const ProductArgs *a, Env env, u32 column, u32 ro
 // The sums lack the column's factor.
 INLINE void store_results(const ProductArgs *a, Env env, const Results *r, u32 count, const float *sums,
                           const float *gated_sums) {
-    UNROLLED(m, GATED ? 1 : MATRICES) {
+    SPECIALIZED(m, GATED ? 1 : MATRICES) {
         GLOBAL u8 *first = element_at(env, &a->matrices[m].result, r->place);
         UNROLLED(i, count) {
             if (r->matrix != m || i >= r->count) continue;

@@ -6,7 +6,6 @@
 #if DEPTH
 
 #define COPIES (TILED ? 1 : BAND_HEIGHT)
-
 #define PITCH (SLOT_BYTES / COPIES)
 
 typedef struct {
@@ -14,7 +13,7 @@ typedef struct {
     u32 left;
     u8 *slots;
     Signal signals;
-    GLOBAL const u8 *next;
+    const u8 *next;
     u32 copy_bytes;
     Ring filling, using_now;
 } Stream;
@@ -26,12 +25,14 @@ INLINE void aim_stream(const ProductArgs *a, Env env, const Share *share, Stream
     s->next = (TILED ? band.start : band_row(band, lane_index())) + s->cursor.k * s->copy_bytes;
 }
 
+// Into the slot that the warp has just finished with.
 INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
     if (!s->left) return;
     const u32 rest = LENGTH && LENGTH % TILE_LENGTH == 0
                          ? TILE_LENGTH
                          : min(product_length(a) - s->cursor.k * TILE_LENGTH, TILE_LENGTH);
     const u32 to = shared_address(s->slots) + s->filling.slot * SLOT_BYTES + (TILED ? 0 : lane_index() * PITCH);
+    warp_barrier();
     if (lane_index() < COPIES)
         bulk_copy(to, s->next, s->copy_bytes * rest / TILE_LENGTH, s->signals + 8 * s->filling.slot, true);
     advance_ring(&s->filling, DEPTH);
@@ -40,17 +41,16 @@ INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stre
     if (BANDS_FIRST || s->cursor.k == 0) aim_stream(a, env, share, s);
 }
 
-// A burst of requests would delay the loads that the running launch waits for, so an early stream has only PACE open.
+// A burst of requests would delay the loads that the running launch waits for, so an early ring asks for one at a time.
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) {
     const u32 warp = warp_index(env);
     Stream s = {cursor_at(a, share, first), count, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
                 shared_address(env.shared) + MATVEC_SIGNALS + warp * DEPTH * 8};
     if (lane_index() < DEPTH) init_signal(s.signals + 8 * lane_index(), COPIES);
     publish_shared();
-    warp_barrier();
     aim_stream(a, env, share, &s);
     ROLLED(n, DEPTH) {
-        if (EARLY && n >= PACE && s.left) await_signal(s.signals + 8 * (n - PACE), 0);
+        if (EARLY && n && s.left) await_signal(s.signals + 8 * (n - 1), 0);
         request_tile(a, env, share, &s);
     }
     return s;
@@ -64,16 +64,11 @@ INLINE void take_tile(Stream *s, Strip *strip) {
     advance_ring(&s->using_now, DEPTH);
 }
 
-INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
-    warp_barrier();
-    request_tile(a, env, share, s);
-}
-
 #else
 
 typedef u32 Stream;
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) { return 0; }
 INLINE void take_tile(Stream *s, Strip *strip) {}
-INLINE void release_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {}
+INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {}
 
 #endif

@@ -8,17 +8,18 @@ INLINE void multiply_tile(Env env, u32 format, const Strip *strips, float sums[B
     HalfScales scales[BANDS];
     UNROLLED(b, BANDS) scales[b] = load_half_scales(format, strips[b], largest);
     UNROLLED(part, 4) {
-        LOCAL const u8 *x = env.shared + part * SLAB_BYTES + lane_index() % 4 * 4;
+        LOCAL const u8 *x = env.shared + part * SLAB_BYTES;
         Slab slabs[BANDS];
         UNROLLED(b, BANDS) slabs[b] = load_slab(format, strips[b], part);
         UNROLLED(step, 4) {
             u32 fragments[BANDS][4];
             UNROLLED(b, BANDS) make_fragment(format, &slabs[b], &scales[b], 4 * part + step, fragments[b]);
-            UNROLLED(j, WIDTH / 8) {
-                const u32 first = *(LOCAL const u32 *)(x + j * 8 * IMAGE_ROW + chunk_offset(lane_index() / 4, step, 0));
-                const u32 second =
-                    *(LOCAL const u32 *)(x + j * 8 * IMAGE_ROW + chunk_offset(lane_index() / 4, step, 1));
-                UNROLLED(b, BANDS) multiply_fragments(env, sums[b] + 4 * j, fragments[b], first, second);
+            UNROLLED(j, WIDTH / 16) {
+                const u32 lane = lane_index();
+                const uint4 two = load_fragments(env, x + j * 16 * IMAGE_ROW +
+                                                          chunk_offset(lane / 16 * 8 + lane % 8, step, lane / 8 % 2));
+                UNROLLED(b, BANDS) multiply_fragments(env, sums[b] + 8 * j, fragments[b], two.x, two.y);
+                UNROLLED(b, BANDS) multiply_fragments(env, sums[b] + 8 * j + 4, fragments[b], two.z, two.w);
             }
         }
     }

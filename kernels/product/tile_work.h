@@ -146,7 +146,7 @@ INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, u32 warp
     } else if (SPLIT) {
         store_partial_sums(a, env, item, row, sums);
     } else {
-        UNROLLED(m, GATED ? 1 : MATRICES) {
+        SPECIALIZED(m, GATED ? 1 : MATRICES) {
             if (id.matrix == m) store_matrix_sums(a, env, item, m, id.index * BAND_ROWS + within, sums);
         }
     }

@@ -30,7 +30,7 @@ typedef struct {
 // The n-th band of all matrices, laid end to end.
 INLINE BandId band_id(const ProductArgs *a, u32 n) {
     BandId id = {0, n};
-    UNROLLED(m, GATED ? 1 : MATRICES) {
+    SPECIALIZED(m, GATED ? 1 : MATRICES) {
         if (m && n >= a->matrices[m].first_band) id.matrix = m, id.index = n - a->matrices[m].first_band;
     }
     return id;
@@ -45,7 +45,7 @@ typedef struct {
 // A band past the end is the last one again; its results are not stored.
 INLINE Band band_at(const ProductArgs *a, Env env, BandId id, Place batch) {
     Matrix matrix = a->matrices[0];
-    UNROLLED(m, MATRICES) {
+    SPECIALIZED(m, MATRICES) {
         if (m && id.matrix == m) matrix = a->matrices[m];
     }
     const u32 row = min(id.index, (matrix.rows - 1) / BAND_HEIGHT) * BAND_HEIGHT;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/knob.h"
 #include "base/log.h"
 #include "base/os.h"
 #include "driver/cuda_api.h"
@@ -216,8 +215,7 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
            !cu.cuFuncGetAttribute(&static_shared, CUDA_FUNCTION_STATIC_SHARED, program->function) &&
            !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_DYNAMIC_SHARED,
                                   (int)adapter->group_shared_bytes - static_shared) &&
-           (!adapter->dependent_launch || !knob("CARVE", 1) ||
-            !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
+           (!adapter->dependent_launch || !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
 }
 
 static bool starts_early(const Adapter *adapter, const Launch *launch) {

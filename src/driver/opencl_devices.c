@@ -46,6 +46,7 @@ static bool has_extension(const char *extensions, const char *name) {
     return false;
 }
 
+// A runtime that lists every size from zero on only imitates sub-groups, and its shuffles give wrong values.
 static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
     if (!has_extension(extensions, "cl_intel_subgroups") ||
         !has_extension(extensions, "cl_intel_required_subgroup_size"))
@@ -53,7 +54,7 @@ static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
     size_t bytes;
     size_t *sizes = answer(id, INTEL_SUBGROUP_SIZES, &bytes);
     bool found = false;
-    for (size_t i = 0; sizes && i < bytes / sizeof *sizes; i++) found |= sizes[i] == 32;
+    for (size_t i = 0; sizes && i < bytes / sizeof *sizes; i++) found |= sizes[i] == 32 && sizes[0] != 0;
     free(sizes);
     return found;
 }

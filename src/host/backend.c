@@ -12,21 +12,7 @@ typedef struct {
 
 static Heap *heap_of(const Backend *backend) { return &backend->owner->device->heap; }
 static const char *backend_name(Backend *backend) { return backend->owner->device->name; }
-#include <stdio.h>
-#include "base/knob.h"
-static void tick(const char *what) {
-    static double last;
-    if (!knob("TICK", 0)) return;
-    const double now = os_seconds();
-    if (now - last > 15e-6) fprintf(stderr, "%s+%.0f ", what, (now - last) * 1e6);
-    last = os_seconds();
-}
-void (*kiln_tick)(const char *) = tick;
-static void finish(Backend *backend) {
-    tick("host");
-    stream_finish(backend->stream);
-    tick("SYNC");
-}
+static void finish(Backend *backend) { stream_finish(backend->stream); }
 
 static void free_backend(Backend *backend) {
     stream_destroy(backend->stream);
@@ -53,10 +39,8 @@ static bool copy_in_stream(void *from_backend, Backend *backend, const HostTenso
 
 static i32 compute(Backend *backend, HostGraph *graph) {
     backend->translator.source = graph;
-    tick("host");
     const bool ok =
         stream_compute(backend->stream, host.has_uid ? graph->uid : 0, translate_graph, &backend->translator);
-    tick("COMPUTE");
     return ok ? HOST_STATUS_SUCCESS : HOST_STATUS_FAILED;
 }
 

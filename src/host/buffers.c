@@ -2,7 +2,6 @@
 
 #include "host/objects.h"
 
-extern void (*kiln_tick)(const char *);
 #define ALIGNMENT 128
 
 // Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
@@ -48,9 +47,7 @@ static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t 
 }
 
 static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
-    kiln_tick("host");
     buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
-    kiln_tick("WRITE");
 }
 
 // The call cannot fail, so a failure leaves NaNs rather than stale numbers.
@@ -66,9 +63,7 @@ static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *t
 
 static void device_clear(void *host_buffer, u8 value) {
     Buffer *buffer = context_of(host_buffer);
-    kiln_tick("host");
     buffer_fill(buffer, 0, value, buffer->memory.size);
-    kiln_tick("CLEAR");
 }
 
 static void *pinned_base(void *host_buffer) { return context_of(host_buffer)->memory.host; }

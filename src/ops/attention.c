@@ -1,6 +1,5 @@
 // FLASH_ATTN_EXT, with the making of its queries and the writing of its caches: kernels/attention/.
 #include "args/attention.h"
-#include "base/knob.h"
 #include "ops/heads.h"
 #include "ops/ops.h"
 
@@ -28,7 +27,7 @@ static const char *refusal(const Node *node) {
     return NULL;
 }
 
-// A prologue is a norm, its gain, a rope and a cache write, of which any but the last may be missing.
+// A prologue is a norm, its gain and a rope, and then a cache write or a scale. Not all of them need be there.
 static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
     HeadWork work = {.source = b->nodes[chain->nodes[0]].sources[0]};
     for (u32 i = 0; i < chain->count; i++) {
@@ -36,7 +35,7 @@ static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
         if (node->op == OP_RMS_NORM) work.norm = node;
         if (node->op == OP_MUL) work.gain = node;
         if (node->op == OP_ROPE) work.rope = node;
-        work.result = node->result;
+        if (node->op == OP_ROPE) work.result = node->result;
         if (node->op != OP_SET_ROWS) continue;
 
         const View *rows = &node->sources[0];
@@ -166,7 +165,7 @@ static bool suits_wgmma(const Builder *b, const Node *node) {
     return b->adapter->wgmma && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 &&
            s[KEYS].extent[1] <= KEYS_PER_STAGE * KIB(2) &&
            s[QUERIES].extent[1] * s[QUERIES].extent[2] >= WGMMA_ROWS / 2 * s[KEYS].extent[2] &&
-           knob("WGA", 4) * wgmma_groups(node) >= b->adapter->units - 4;
+           4 * wgmma_groups(node) >= b->adapter->units - 4;
 }
 
 static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
@@ -202,7 +201,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
     args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
     const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
-    args.splits = shared_rows && args.key_count > knob("UNSPLIT", UNSPLIT_KEYS)
+    args.splits = shared_rows && args.key_count > UNSPLIT_KEYS
                       ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps))
                       : 1;
     args.groups = (u32)(tiles * args.splits);
@@ -214,7 +213,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "STEPS_AHEAD", shared_rows && steps > args.splits * warps ? knob("KV_AHEAD", 1) : 0);
+    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps);
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
@@ -227,8 +226,17 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     return true;
 }
 
+static Node fold_query_scale(const Builder *b, const Fusion *fusion) {
+    Node node = b->nodes[fusion->after[0].nodes[0]];
+    const Chain *making = &fusion->before[QUERIES];
+    if (!making->count || b->nodes[chain_end(making)].op != OP_SCALE) return node;
+    const float scale = float_parameter(&node, SCALE) * float_parameter(&b->nodes[chain_end(making)], 0);
+    memcpy(&node.parameters[SCALE], &scale, sizeof scale);
+    return node;
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
-    const Node *node = &b->nodes[fusion->after[0].nodes[0]];
+    const Node folded = fold_query_scale(b, fusion), *node = &folded;
     View queries = node->sources[QUERIES];
     if (fusion->before[QUERIES].count) {
         HeadWork work[MAX_JOBS];

@@ -1,9 +1,8 @@
 #include "ops/builder.h"
 
-#include "base/knob.h"
-
-#define LONGEST_OVERLAP 256  // launches; bounds the search in reads_early
-#define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
+#define LONGEST_OVERLAP 256       // launches; bounds the search in reads_early
+#define LONGEST_LOOKAHEAD MIB(10) // what the memory can deliver during attention
+#define SYSTEM_SHARED KIB(1)      // that each work-group takes besides its own
 
 Address address_of(Builder *b, const View *view) {
     return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0;
@@ -62,7 +61,7 @@ void use_lookahead(Builder *b, const View *weights) {
     const Range range = view_range(weights);
     if (b->lookahead.offset && b->lookahead.launch + 1 == b->launches.count && range.start % 16 == 0) {
         const Lookahead lookahead = {weights->buffer->memory.address + range.start,
-                                     smaller(range.end - range.start, knob("LOOK", 10) << 20)};
+                                     smaller(range.end - range.start, LONGEST_LOOKAHEAD)};
         memcpy((char *)b->launches.items[b->lookahead.launch].args + b->lookahead.offset, &lookahead, sizeof lookahead);
     }
     b->lookahead.offset = 0;

@@ -1,6 +1,5 @@
 #include "ops/product.h"
 
-#include "base/knob.h"
 #include "ops/ops.h"
 #include "ops/steps.h"
 
@@ -190,8 +189,7 @@ static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
     if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16)) return emit_matvec(b, p);
-    return p->batches == 1 && p->columns <= knob("NARROW", NARROW_COLUMNS) ? emit_narrow_product(b, p)
-                                                                           : emit_tile_product(b, p);
+    return p->batches == 1 && p->columns <= NARROW_COLUMNS ? emit_narrow_product(b, p) : emit_tile_product(b, p);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -1,5 +1,4 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
-#include "base/knob.h"
 #include "ops/product.h"
 
 #define MOST_COLUMNS 4
@@ -44,6 +43,7 @@ static bool fits(const Product *p, const Shape *s, u64 limit) {
     return shared_bytes(p, s) <= limit && (p->slots == 1 || share_outputs(p, s) <= 32 * s->warps);
 }
 
+// Few warps with deep rings are best, unless there is more to compute for each byte.
 // One work-group on each unit, with as many tiles waiting in its rings as half the unit's shared memory holds.
 static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds, Shape *s) {
     if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
@@ -51,11 +51,11 @@ static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
     const u64 tiles = share_bands(p, s) * p->tiles;
     const u64 limit = s->narrow ? adapter->group_shared_bytes - KIB(4) : resident_shared_limit(adapter);
-    for (s->warps = s->narrow   ? knob("NWARPS", 16)
-                    : p->routes ? knob("RWARPS", 8)
-                                : knob("WARPS", 8);
+    for (s->warps = s->narrow                                      ? 16
+                    : format_shape(p->weights[0].format)->codebook ? 12
+                                                                   : 8;
          s->warps >= (s->narrow ? 12 : 8); s->warps -= 4) {
-        const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), knob("DEPTH", MOST_DEPTH)) : 0;
+        const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), MOST_DEPTH) : 0;
         for (u64 depth = wanted + 1; depth-- > smaller(wanted, 1);) {
             s->depth = depth;
             if (fits(p, s, limit)) return true;
@@ -67,7 +67,7 @@ static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds
 // Several work-groups on each unit hide the latency of direct loads.
 static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
     const u64 limit = smaller(adapter->group_shared_bytes, KIB(48)) - BASELINE_EXCHANGE, bands = product_bands(p, 1);
-    s.shares = clamped(divide_up(knob("CROWD", 4) * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
+    s.shares = clamped(divide_up(4 * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
     s.warps = adapter->is_cpu ? 1 : smaller(power_of_two_from(share_bands(p, &s) * p->tiles), 8);
     s.warps = larger(s.warps, divide_up(p->slots * p->band_height, 32));
     s.staged &= record_bytes(p) + KIB(8) <= limit;
@@ -85,9 +85,10 @@ static Shape choose_shape(const Adapter *adapter, const Product *p) {
 
 // Dense bands are low enough for a tile to fit a ring, and for a small matrix to reach every unit.
 static void lower_bands(const Adapter *adapter, Product *p) {
-    if (!p->dense || p->columns > MOST_COLUMNS) return;
+    const u64 sets = divide_up(p->columns, MOST_COLUMNS) * p->batches;
+    if (!p->dense || (p->columns > MOST_COLUMNS && product_bands(p, 1) * sets > adapter->units)) return;
     p->band_height = 8;
-    while (p->band_height > 1 && 2 * product_bands(p, 1) * p->batches <= adapter->units) p->band_height /= 2;
+    while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
 // A launch that must wait for its experts' ids can fetch nothing before it is released.
@@ -126,9 +127,8 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "SLOTS", p->slots);
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
-    constant(b, "PACE", knob("PACE", 1));
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps, shared_bytes(p, &s), 128};
+    Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps, shared_bytes(p, &s), s.staged ? 64 : 128};
     if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
     return submit_launch(b, grid, &args, sizeof args);
 }

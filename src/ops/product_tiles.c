@@ -1,5 +1,4 @@
 // Chooses and launches the products that use a tile multiply.
-#include "base/knob.h"
 #include "ops/product.h"
 
 #define THREADS 128
@@ -38,25 +37,19 @@ static double wgmma_cost(const Adapter *adapter, const Product *p, const Tiling 
               sets = p->routes ? smaller(experts(p), p->batches) : p->batches;
     const u64 items = row_tiles(p, t) * across * sets * t->splits, tiles = t->multipliers * t->bands;
     const u64 busy = smaller(items, adapter->units), memory = stage_bytes(p, t) * busy / adapter->units / across / 14;
-    const u64 cache = (stage_bytes(p, t) + 4 * t->width * IMAGE_ROW) / knob("L2", 36);
+    const u64 cache = (stage_bytes(p, t) + 4 * t->width * IMAGE_ROW) / 36;
     const u64 multiplying = tiles * 2 * t->width,
-              converting =
-                  tiles * (p->dense ? 30 : knob("DEQ", 120) + (format_shape(p->weights[0].format)->codebook ? 20 : 0)) *
-                  (t->multipliers < 12 ? 5 : 4) / 4;
+              converting = tiles * (p->dense ? 30 : 120 + (format_shape(p->weights[0].format)->codebook ? 20 : 0)) *
+                           (t->multipliers < 12 ? 5 : 4) / 4;
     const u64 compute =
         larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
     const u64 item =
         divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute) + 1500 + tiles * t->width * 3;
-    const u64 summing =
-        t->splits > 1 ? knob("SUM", 3000) + items * tiles * t->width * 64 / knob("SUMRATE", 10) / adapter->units : 0;
+    const u64 summing = t->splits > 1 ? 3000 + items * tiles * t->width * 64 / 10 / adapter->units : 0;
     return (double)(divide_up(items, adapter->units) * item + summing);
 }
 
 static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t) {
-    if (knob("MULT", 0) && t->multipliers != knob("MULT", 0) && !p->gated) return false;
-    if (knob("GMULT", 0) && t->multipliers != knob("GMULT", 0) && p->gated) return false;
-    if (knob("BANDS", 0) && t->bands != knob("BANDS", 0) && !p->gated) return false;
-    if (knob("WIDTH", 0) && t->width != knob("WIDTH", 0) && !p->gated) return false;
     const u64 sums = t->bands * t->width / 2, most_sums = t->multipliers <= 8    ? 128
                                                           : t->multipliers == 12 ? 64 / t->bands
                                                                                  : 32 / t->bands / t->bands;
@@ -68,7 +61,7 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
 static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
     Tiling best = {8, p->gated ? 2 : 1, 16, 1}, t;
     double least = 1e30;
-    const u64 most_splits = p->routes ? 1 : smaller(p->tiles, knob("SPLITS", MOST_SPLITS));
+    const u64 most_splits = p->routes ? 1 : smaller(p->tiles, MOST_SPLITS);
     for (t.width = 16; t.width <= clamped(power_of_two_from(typical_columns(p)), 16, 256); t.width *= 2)
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
@@ -85,7 +78,6 @@ static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
 
 static Tiling choose_portable(const Adapter *adapter, const Product *p) {
     Tiling t = {4, 2, clamped(power_of_two_from(typical_columns(p)), 16, adapter->is_cpu ? 16 : 64), 1};
-    if (t.width == 64) t.multipliers = 8;
     const u64 items = row_tiles(p, &t) * divide_up(typical_columns(p), t.width) * p->batches;
     if (!p->routes)
         t.splits = clamped(2 * (u64)adapter->units / items, 1, smaller(divide_up(p->tiles, 2), MOST_SPLITS));
@@ -145,8 +137,7 @@ static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items
     constant(b, "DEPTH", depth);
     constant(b, "INPUT_DEPTH", input_depth);
     constant(b, "SLOT_BYTES", slot_bytes(p));
-    constant(b, "STEPS_AHEAD",
-             knob("SAHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2));
+    constant(b, "STEPS_AHEAD", t->bands * t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2);
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
     return (Grid){.groups = smaller(items, b->adapter->units),
                   .threads = 32 * (t->multipliers + (claims || p->dense ? 4 : 2)),
@@ -171,7 +162,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     constant(b, "SPLIT", t.splits > 1);
     const u64 items = row_tiles(p, &t) * t.splits * (w.packed.columns / t.width);
     const Grid grid =
-        wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 0};
+        wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};
     if (!submit_launch(b, grid, &args, sizeof args)) return false;
     if (t.splits == 1) return true;
 

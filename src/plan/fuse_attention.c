@@ -25,16 +25,23 @@ static bool has_heads(const Node *rope, u64 size, u64 heads, u64 tokens) {
 }
 
 // The queries are the rope's result with heads and tokens exchanged, and its tokens dealt to the sequences.
-static bool add_queries(const Grouping *g, const View *queries, Chain *chain) {
+// They may have been scaled. Returns the rope.
+static i32 add_queries(const Grouping *g, const View *queries, Chain *chain) {
     View by_head = *queries;
     by_head.extent[1] = queries->extent[2], by_head.extent[2] = queries->extent[1];
     by_head.stride[1] = queries->stride[2], by_head.stride[2] = queries->stride[1];
-    const i32 rope = absorbable_producer(g, &by_head, 1);
+    i32 rope = absorbable_producer(g, &by_head, 1), scale = NO_NODE;
+    if (rope != NO_NODE && g->nodes[rope].op == OP_SCALE && float_parameter(&g->nodes[rope], 1) == 0) {
+        scale = rope;
+        rope = is_contiguous(&g->nodes[scale].sources[0]) ? absorbable_producer(g, &g->nodes[scale].sources[0], 1)
+                                                          : NO_NODE;
+    }
     if (rope == NO_NODE || !is_contiguous(&by_head) ||
         !has_heads(&g->nodes[rope], by_head.extent[0], by_head.extent[1], by_head.extent[2] * by_head.extent[3]))
-        return false;
+        return NO_NODE;
     add_rope(g, rope, chain);
-    return true;
+    if (scale != NO_NODE) chain_add(chain, scale);
+    return rope;
 }
 
 // A cache write has no edge to its reader, so it is found by its bytes.
@@ -63,8 +70,9 @@ static bool add_cache_write(const Grouping *g, i32 attention, const View *cached
 bool fuse_attention(Grouping *g, i32 n) {
     const View *sources = g->nodes[n].sources;
     Fusion fusion = {.after = {{1, {n}}}, .count = 1};
-    if (!add_queries(g, &sources[0], &fusion.before[0])) return true;
-    const Node *rope = &g->nodes[chain_end(&fusion.before[0])];
+    const i32 query_rope = add_queries(g, &sources[0], &fusion.before[0]);
+    if (query_rope == NO_NODE) return true;
+    const Node *rope = &g->nodes[query_rope];
     const bool complete = add_cache_write(g, n, &sources[1], rope, &fusion.before[1]) &&
                           add_cache_write(g, n, &sources[2], rope, &fusion.before[2]) &&
                           chain_end(&fusion.before[1]) != chain_end(&fusion.before[2]);

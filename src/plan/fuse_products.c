@@ -156,6 +156,7 @@ static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
     if ((norm->op != OP_NORM && (norm->op != OP_RMS_NORM || biased)) || source->extent[0] != input->extent[0] ||
         !(same_extents(source, input) ? has_dense_rows(source) : is_contiguous(source)))
         return;
+    if (kept && !count && ranges_overlap(view_range(source), view_range(&norm->result))) return; // others still read it
     fusion->keeps_input = kept;
     chain_add(&fusion->before[0], n);
     while (count) chain_add(&fusion->before[0], found[--count]);

@@ -12,6 +12,7 @@ typedef enum Twist {
     NO_OUTPUTS,   // None does, which leaves empty tensors.
     SECTIONS,     // Rope has four positions for each token.
     FACTORS,      // Rope has frequency factors and YaRN.
+    SCALED,       // The queries are scaled after their rope.
     OBSERVED,     // Results that are usually fused away are outputs.
     REREAD,       // They have a second reader.
     SHARED_CACHE, // The tokens belong to different sequences in one cache.
