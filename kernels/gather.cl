@@ -1,4 +1,4 @@
-// Ops whose every result is a function of its place and a few values of the sources x and y. A thread has one result.
+// Ops whose every result is a function of its place and a few values of the sources x to w. A thread has one result.
 #include "args/gather.h"
 #include "common/place.h"
 #include "formats/values.h"
@@ -10,6 +10,10 @@ INLINE float load_x(const GatherArgs *a, Env env, Place place) {
 
 INLINE float load_y(const GatherArgs *a, Env env, Place place) {
     return load_dense(Y_FORMAT, element_at(env, &a->y, place));
+}
+
+INLINE float load_float(Env env, const Operand *operand, Place place) {
+    return load_dense(FORMAT_F32, element_at(env, operand, place));
 }
 
 INLINE bool is_in_x(const GatherArgs *a, Place place) {
@@ -129,6 +133,82 @@ INLINE float filtered(const GatherArgs *a, Env env, Place place) {
         }
     }
     return weights > 0 ? total / weights : 0;
+}
+
+// Cuts dimensions 1 and 2 into square windows. The words are a window's side, and how many lie along dimension 1.
+INLINE float windows(const GatherArgs *a, Env env, Place place) {
+    const u32 side = a->words[0], columns = a->words[1];
+    const Place from =
+        make_place(place.i[0], place.i[3] % columns * side + place.i[1], place.i[3] / columns * side + place.i[2], 0);
+    return is_in_x(a, from) ? load_x(a, env, from) : 0;
+}
+
+INLINE float reunited(const GatherArgs *a, Env env, Place place) {
+    const u32 side = a->words[0], window = place.i[2] / side * a->words[1] + place.i[1] / side;
+    return load_x(a, env, make_place(place.i[0], place.i[1] % side, place.i[2] % side, window));
+}
+
+// x has a row for each distance from a key, along dimension 1, to a query, along dimension 2.
+INLINE float relative_rows(const GatherArgs *a, Env env, Place place) {
+    return load_x(a, env, make_place(place.i[0], a->extent[1] - 1 - place.i[1] + place.i[2], 0, 0));
+}
+
+// A row of x is a square, whose side is the word. y has a term for each of its columns, and z for each of its rows.
+INLINE float relative_bias(const GatherArgs *a, Env env, Place place) {
+    Place column = place, row = place;
+    column.i[0] %= (u32)a->words[0], row.i[0] /= (u32)a->words[0];
+    return load_x(a, env, place) + load_y(a, env, column) + load_float(env, &a->z, row);
+}
+
+INLINE float mixed_streams(const GatherArgs *a, Env env, Place place) {
+    return fma(load_float(env, &a->z, place), load_float(env, &a->w, place), outer_products(a, env, place));
+}
+
+// Sums the copies of the result's shape that tile x.
+INLINE float folded(const GatherArgs *a, Env env, Place place) {
+    float total = 0;
+    for (u32 i3 = place.i[3]; i3 < a->x_extent[3]; i3 += a->extent[3])
+        for (u32 i2 = place.i[2]; i2 < a->x_extent[2]; i2 += a->extent[2])
+            for (u32 i1 = place.i[1]; i1 < a->x_extent[1]; i1 += a->extent[1])
+                for (u32 i0 = place.i[0]; i0 < a->x_extent[0]; i0 += a->extent[0])
+                    total += load_x(a, env, make_place(i0, i1, i2, i3));
+    return total;
+}
+
+// Sums the rows of x for which y names the result's row. Searching, unlike scattering, fixes the order of the sum.
+INLINE float claimed_rows(const GatherArgs *a, Env env, Place place) {
+    float total = 0;
+    for (u32 row = 0; row < a->x_extent[1]; row++) {
+        if (load_index(FORMAT_I32, element_at(env, &a->y, make_place(row, 0, 0, 0))) == place.i[1])
+            total += load_x(a, env, make_place(place.i[0], row, 0, 0));
+    }
+    return total;
+}
+
+// In an optimizer's step, x is what changes and w holds the settings.
+INLINE float setting(const GatherArgs *a, Env env, u32 i) { return load_float(env, &a->w, make_place(i, 0, 0, 0)); }
+
+// The first setting is the learning rate, and the word says which is the decay.
+INLINE float stepped(const GatherArgs *a, Env env, Place place, float slope) {
+    const float rate = setting(a, env, 0);
+    return load_x(a, env, place) * (1 - rate * setting(a, env, a->words[0])) - rate * slope;
+}
+
+INLINE float descent(const GatherArgs *a, Env env, Place place) {
+    return stepped(a, env, place, load_y(a, env, place));
+}
+
+// A running mean of the gradient y, or of its square. The word is that power, and the setting for what the mean keeps.
+INLINE float moment(const GatherArgs *a, Env env, Place place) {
+    const float kept = setting(a, env, a->words[0]), y = load_y(a, env, place);
+    return load_x(a, env, place) * kept + (a->words[0] == 1 ? y : y * y) * (1 - kept);
+}
+
+// y and z are the two moments.
+INLINE float adam(const GatherArgs *a, Env env, Place place) {
+    const float spread = sqrt(load_float(env, &a->z, place) * setting(a, env, ADAM_SECOND_CORRECTION));
+    const float mean = load_y(a, env, place) * setting(a, env, ADAM_FIRST_CORRECTION);
+    return stepped(a, env, place, mean / (spread + setting(a, env, ADAM_EPSILON)));
 }
 
 INLINE void run(const GatherArgs *a, Env env) {

@@ -10,7 +10,8 @@ enum {
     JOB_NORMS = 1 << 16,
     JOB_GAINS = 1 << 17,
     JOB_ROTATES = 1 << 18,
-    JOB_SCATTERS = 1 << 19 // a token's result goes to the row that `rows` names
+    JOB_SCATTERS = 1 << 19, // a token's result goes to the row that `rows` names
+    JOB_REVERSES = 1 << 20  // it rotates the other way
 };
 
 typedef struct {

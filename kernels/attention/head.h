@@ -62,7 +62,8 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
     }
     UNROLLED(i, HEAD_PAIRS) {
         if (i * HEAD_LANES + lane >= rotated) continue;
-        const float2 turn = turns[i * HEAD_LANES + lane];
+        float2 turn = turns[i * HEAD_LANES + lane];
+        if (code & JOB_REVERSES) turn.y = -turn.y;
         const float x = head.v[2 * i], y = head.v[2 * i + 1];
         head.v[2 * i] = x * turn.x - y * turn.y, head.v[2 * i + 1] = x * turn.y + y * turn.x;
     }

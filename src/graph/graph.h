@@ -50,6 +50,16 @@
     ROW(XIELU,             gather,     1, 4) \
     ROW(OUT_PROD,          gather,     2, 0) \
     ROW(UPSCALE,           gather,     1, 1) \
+    ROW(WIN_PART,          gather,     1, 3) \
+    ROW(WIN_UNPART,        gather,     1, 1) \
+    ROW(GET_REL_POS,       gather,     1, 0) \
+    ROW(ADD_REL_POS,       gather,     3, 1) \
+    ROW(DSV4_HC_PRE,       gather,     2, 0) \
+    ROW(DSV4_HC_POST,      gather,     4, 0) \
+    ROW(REPEAT_BACK,       gather,     1, 0) \
+    ROW(GET_ROWS_BACK,     gather,     2, 0) \
+    ROW(OPT_STEP_SGD,      gather,     3, 0) \
+    ROW(OPT_STEP_ADAMW,    gather,     5, 0) \
     ROW(SSM_SCAN,          recurrence, 7, 1) \
     ROW(GATED_DELTA_NET,   recurrence, 6, 1) \
     ROW(GATED_LINEAR_ATTN, recurrence, 5, 1) \
@@ -62,6 +72,7 @@
     ROW(CUMSUM,            scan,       1, 0) \
     ROW(SOLVE_TRI,         solve,      2, 0) \
     ROW(ROPE,              rope,       3, 15) \
+    ROW(ROPE_BACK,         rope,       3, 15) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \
     ROW(FLASH_ATTN_EXT,    attention,  5, 5)
@@ -70,6 +81,11 @@
 // A step's op has the step's number.
 #define OP_ID(name, ...) OP_##name,
 typedef enum { OP_UNKNOWN, STEP_OPS(OP_ID) OTHER_OPS(OP_ID) OP_COUNT } Op;
+
+// AdamW also writes two of its sources, the moments. So that a node writes only its result, each gets a node of its own
+// before the step's, with the moment's order, 1 or 2, as its parameter.
+#define ADAM_MOMENTS 2
+static inline u32 moment_source(u32 order) { return 1 + order; }
 
 #define MAX_SOURCES 7
 #define MAX_PARAMETERS 16

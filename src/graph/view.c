@@ -11,6 +11,11 @@ Range view_range(const View *v) {
 
 bool same_extents(const View *a, const View *b) { return !memcmp(a->extent, b->extent, sizeof a->extent); }
 
+bool has_extents(const View *view, u64 e0, u64 e1, u64 e2, u64 e3) {
+    const View expected = {.extent = {e0, e1, e2, e3}};
+    return same_extents(view, &expected);
+}
+
 bool same_view(const View *a, const View *b) {
     if (a->buffer != b->buffer || a->offset != b->offset || a->format != b->format || !same_extents(a, b)) return false;
     for (int d = 0; d < 4; d++)

@@ -31,6 +31,7 @@ static inline bool ranges_overlap(Range a, Range b) {
 
 Range view_range(const View *v);
 bool same_extents(const View *a, const View *b);
+bool has_extents(const View *view, u64 e0, u64 e1, u64 e2, u64 e3);
 
 // The same elements, in the same order.
 bool same_view(const View *a, const View *b);

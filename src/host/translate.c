@@ -173,6 +173,20 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     return locate(t, &node->result);
 }
 
+static bool add_moments(Translator *tr, const HostTensor *t, Graph *graph) {
+    const size_t most = graph->nodes.count + ADAM_MOMENTS + (size_t)tr->source->node_count;
+    if (!RESERVE(graph->nodes, most) || !RESERVE(graph->names, most)) return false;
+    for (u32 order = 1; order <= ADAM_MOMENTS; order++) {
+        if (!add_node(tr, t, graph)) return false;
+        Node *node = &graph->nodes.items[graph->nodes.count - 1];
+        node->parameters[0] = (i32)order;
+        node->result = node->sources[moment_source(order)];
+        keep(graph, node->result.producer);
+        node->result.producer = NO_NODE;
+    }
+    return true;
+}
+
 static bool is_computed(const HostTensor *t) {
     return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && t->extent[0] && t->extent[1] && t->extent[2] &&
            t->extent[3];
@@ -209,6 +223,7 @@ bool translate_graph(void *translator, Graph *graph) {
         const HostTensor *t = tr->source->nodes[i];
         const bool is_view = outer_op(t) == IS_VIEW;
         if (!is_view && !is_computed(t)) continue;
+        if (outer_op(t) == OP_OPT_STEP_ADAMW && !add_moments(tr, t, graph)) return false;
         if (!is_view && !add_node(tr, t, graph)) return false;
         const i32 producer = !is_view        ? (i32)graph->nodes.count - 1
                              : t->sources[0] ? producer_of(tr, t->sources[0])

@@ -1,5 +1,5 @@
 // Joining, padding, masking, resizing and the like: kernels/gather.cl.
-#include "args/gather.h"
+#include "ops/gather.h"
 
 #include <math.h>
 
@@ -7,20 +7,6 @@
 #include "ops/ops.h"
 
 #define THREADS 256
-
-// One launch. It starts as the node's views; a reader fills in the rest, and says if the node is what it predicts.
-typedef struct {
-    u32 kind;
-    View x, y, result;
-    GatherArgs args;
-} Gather;
-
-typedef bool Reader(const Node *, Gather *);
-
-static bool has_extents(const View *view, u64 e0, u64 e1, u64 e2, u64 e3) {
-    const View expected = {.extent = {e0, e1, e2, e3}};
-    return same_extents(view, &expected);
-}
 
 static bool move_bits(Gather *g) {
     if (g->x.format != g->result.format || g->y.format != g->result.format || !moves_as_bits(&g->x) ||
@@ -158,18 +144,32 @@ static Reader *const READERS[OP_COUNT] = {
     [OP_TIMESTEP_EMBEDDING] = read_timesteps,
     [OP_XIELU]              = read_xielu,
     [OP_OUT_PROD]           = read_outer_product,
-    [OP_UPSCALE]            = read_resize};
+    [OP_UPSCALE]            = read_resize,
+    [OP_WIN_PART]           = read_partition,
+    [OP_WIN_UNPART]         = read_reunion,
+    [OP_GET_REL_POS]        = read_relative_rows,
+    [OP_ADD_REL_POS]        = read_relative_bias,
+    [OP_DSV4_HC_PRE]        = read_stream_sum,
+    [OP_DSV4_HC_POST]       = read_stream_mix,
+    [OP_REPEAT_BACK]        = read_repeat_sum,
+    [OP_GET_ROWS_BACK]      = read_row_sums,
+    [OP_OPT_STEP_SGD]       = read_descent,
+    [OP_OPT_STEP_ADAMW]     = read_adam};
 // clang-format on
 
 static bool read_node(const Node *node, Gather *g) {
-    *g = (Gather){.x = node->sources[0], .y = node->sources[1], .result = node->result};
+    const View *s = node->sources;
+    *g = (Gather){.x = s[0], .y = s[1], .z = s[2], .w = s[3], .result = node->result};
     return READERS[node->op](node, g);
 }
 
 static bool has_known_formats(const Node *node) {
     if (node->op == OP_CONCAT || node->op == OP_SET) return true; // their readers decide
     const Format x = node->sources[0].format, y = node->sources[1].format;
-    return is_float_format(node->result.format) && (!y || is_float_format(y)) &&
+    for (u32 i = 2; i < node->source_count; i++)
+        if (node->sources[i].format != FORMAT_F32) return false;
+    return is_float_format(node->result.format) &&
+           (node->op == OP_GET_ROWS_BACK ? y == FORMAT_I32 : !y || is_float_format(y)) &&
            (!x || is_float_format(x) || (node->op == OP_OUT_PROD && is_block_format(x)));
 }
 
@@ -188,6 +188,7 @@ static bool launch(Builder *b, Gather *g) {
     GatherArgs *a = &g->args;
     start_launch(b, "gather");
     a->x = operand_of(b, &g->x), a->y = operand_of(b, &g->y), a->result = operand_of(b, &g->result);
+    a->z = operand_of(b, &g->z), a->w = operand_of(b, &g->w);
     a->count = (u32)view_elements(&g->result);
     copy_extents(a->x_extent, &g->x);
     copy_extents(a->extent, &g->result);

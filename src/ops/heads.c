@@ -83,7 +83,8 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
                                   .heads = (u32)w->source.extent[1]};
         constant(b, NAMES[i],
                  w->source.format | w->result.format << JOB_RESULT_SHIFT | (w->norm ? JOB_NORMS : 0) |
-                     (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) | (w->rows ? JOB_SCATTERS : 0));
+                     (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) | (w->rows ? JOB_SCATTERS : 0) |
+                     (w->rope && w->rope->op == OP_ROPE_BACK ? JOB_REVERSES : 0));
         if (w->rope) rope = w->rope;
         size = larger(size, w->source.extent[0]);
     }

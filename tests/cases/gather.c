@@ -31,6 +31,15 @@ NODE(timesteps, ggml_timestep_embedding(g->ctx, within(g, x, 0, 20), word, 10000
 NODE(xielu, ggml_xielu(g->ctx, x, 0.8F, 1.3F, 0.5F, -0.1F))
 NODE(outer, ggml_out_prod(g->ctx, x, operand(g, F32, DIMS(9, x->ne[1], 2 * x->ne[2], x->ne[3]), TRANSPOSED)))
 NODE(resize, ggml_interpolate(g->ctx, x, 3 * x->ne[0], 4, x->ne[2], 2 * x->ne[3], word))
+NODE(partition, ggml_win_part(g->ctx, x, word))
+NODE(reunion, ggml_win_unpart(g->ctx, x, 3 * word - 1, word + 1, word))
+NODE(relative_rows, ggml_get_rel_pos(g->ctx, x, word, word))
+
+static Tensor *relative_bias(Graph *g, Tensor *x, int in_place) {
+    Tensor *columns = input(g, F32, DIMS(5, 3, 2, x->ne[2]));
+    Tensor *rows = input(g, F32, columns->ne);
+    return (in_place ? ggml_add_rel_pos_inplace : ggml_add_rel_pos)(g->ctx, x, columns, rows);
+}
 
 typedef struct Gather {
     const char *name;
@@ -67,6 +76,11 @@ static const Gather gathers[] = {
     {"timestep_embedding", timesteps, {5}, 33, DENSE, F32_LIMIT},
     {"xielu", xielu, {33, 5, 3, 2}, 0, DENSE, F32_LIMIT},
     {"out_prod", outer, {33, 21, 3, 2}, 0, DENSE, F32_LIMIT},
+    {"win_part", partition, {9, 11, 5}, 4},
+    {"win_unpart", reunion, {9, 4, 4, 6}, 4},
+    {"get_rel_pos", relative_rows, {9, 13}, 7, .type = F16},
+    {"add_rel_pos", relative_bias, {25, 6, 3}, false, DENSE, F32_LIMIT},
+    {"add_rel_pos/in-place", relative_bias, {25, 6, 3}, true, DENSE, F32_LIMIT},
     {"upscale/nearest", resize, {33, 11, 3, 2}, GGML_SCALE_MODE_NEAREST, TRANSPOSED},
     {"upscale/linear", resize, {9, 11, 3}, GGML_SCALE_MODE_BILINEAR | GGML_SCALE_FLAG_ALIGN_CORNERS, DENSE, F32_LIMIT},
     {"upscale/cubic", resize, {9, 11, 3}, GGML_SCALE_MODE_BICUBIC, DENSE, F32_LIMIT, SAMPLE},
