@@ -1,9 +1,9 @@
-// Ops that reduce each row: norms, softmax, sums and argmax. TEAM threads, a warp or the whole work-group, share a row.
+// Ops that reduce each row: norms, softmax, sums and argmax.
 // A thread keeps its first HELD values in registers, and reads the rest again in each pass.
 #include "args/rows.h"
 #include "common/alibi.h"
-#include "common/reduce.h"
 #include "common/steps.h"
+#include "common/team.h"
 
 #define HELD 4
 
@@ -30,11 +30,6 @@ INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
         statement;                                                                                                     \
     }
 
-INLINE float reduce_team(Env env, u32 how, u32 pass, float v) {
-    if (TEAM == 32) return reduce_lanes(env, how, 32, v);
-    return reduce_group(env, how, (LOCAL float *)env.shared + pass * WARPS, v);
-}
-
 // What is summed over a row, after `centre` has been found.
 INLINE float summand(float v, float centre) {
     if (KIND == ROWS_SOFT_MAX) return exp(v - centre);
@@ -43,11 +38,13 @@ INLINE float summand(float v, float centre) {
 
 INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, float v) {
     place.i[0] = i;
-    store_dense(RESULT_FORMAT, element_at(env, &a->result, place), run_steps(env, a->steps, place, v));
+    GLOBAL u8 *result = element_at(env, &a->result, place);
+    if (RESULT_FORMAT == FORMAT_I64) *(GLOBAL i64 *)result = (i64)v;
+    else store_dense(RESULT_FORMAT, result, run_steps(env, a->steps, place, v));
 }
 
 INLINE void run(const RowsArgs *a, Env env) {
-    const Place place = row_place(group_index() * (THREADS / TEAM) + thread_index() / TEAM, a->extent);
+    const Place place = team_row(a->extent);
     const bool exists = place.i[3] < a->extent[3];
     Row row;
     row.values = element_at(env, &a->source, place);

@@ -69,6 +69,11 @@
     ROW(SUM,               regrouped,  1, 0) \
     ROW(ARGMAX,            regrouped,  1, 0) \
     ROW(GROUP_NORM,        regrouped,  1, 2) \
+    ROW(RMS_NORM_BACK,     paired,     2, 1) \
+    ROW(SOFT_MAX_BACK,     paired,     2, 1) \
+    ROW(CROSS_ENTROPY_LOSS, paired,     2, 0) \
+    ROW(CROSS_ENTROPY_LOSS_BACK, paired,     3, 0) \
+    ROW(COUNT_EQUAL,       paired,     2, 0) \
     ROW(CUMSUM,            scan,       1, 0) \
     ROW(SOLVE_TRI,         solve,      2, 0) \
     ROW(ROPE,              rope,       3, 15) \

@@ -32,10 +32,6 @@ static const char *refusal(const Node *node) {
     return node->op == OP_ARGMAX && source->extent[0] > LONGEST_SEARCHED_ROW ? "its rows are longer than 2^24" : NULL;
 }
 
-static View one_for_each_row(const View *view, const View *source) {
-    return reshaped(view, (const u64[]){1, source->extent[1], source->extent[2], source->extent[3]});
-}
-
 static bool emit_sum(Builder *b, const Node *node) {
     RowWork work = {.kind = ROWS_SUM, .source = node->sources[0]};
     const u64 rows = view_rows(&work.source);

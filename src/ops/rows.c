@@ -20,14 +20,20 @@ static const char *refusal(const Node *node) {
     return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
 }
 
-bool emit_rows(Builder *b, const RowWork *work) {
-    const View *source = &work->source, *mask = &work->mask;
+Grid form_teams(Builder *b, const View *source) {
     const u64 rows = view_rows(source), length = source->extent[0];
     const u64 threads = b->adapter->is_cpu                                             ? 32
                         : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024
                                                                                        : THREADS;
     const u64 team = length <= LONGEST_WARP_ROW ? 32 : threads;
+    constant(b, "TEAM", team);
+    return (Grid){.groups = divide_up(rows, threads / team),
+                  .threads = threads,
+                  .shared_bytes = 2 * threads / 32 * sizeof(float)};
+}
 
+bool emit_rows(Builder *b, const RowWork *work) {
+    const View *source = &work->source, *mask = &work->mask;
     start_launch(b, "rows");
     RowsArgs args = {.source = operand_of(b, source),
                      .result = operand_of(b, &work->result),
@@ -41,15 +47,11 @@ bool emit_rows(Builder *b, const RowWork *work) {
     if (work->chain) add_chain_steps(b, &steps, work->chain, 0, NO_NODE);
     define_steps(b, &steps);
     constant(b, "KIND", work->kind);
-    constant(b, "TEAM", team);
     constant(b, "SOURCE_FORMAT", source->format);
     constant(b, "RESULT_FORMAT", work->result.format);
     constant(b, "MASK_FORMAT", mask->format);
     constant(b, "SINKS", work->sinks.format != FORMAT_NONE);
-    const Grid grid = {.groups = divide_up(rows, threads / team),
-                       .threads = threads,
-                       .shared_bytes = 2 * threads / 32 * sizeof(float)};
-    return submit_launch(b, grid, &args, sizeof args);
+    return submit_launch(b, form_teams(b, source), &args, sizeof args);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -102,6 +102,8 @@ void read_row(const Tensor *t, int64_t row, double *values) {
             values[i] = *(const float *)at;
         } else if (t->type == I32) {
             values[i] = *(const int32_t *)at;
+        } else if (t->type == I64) {
+            values[i] = (double)*(const int64_t *)at;
         } else {
             float block[MAX_BLOCK];
             traits->to_float(at, block, traits->blck_size);

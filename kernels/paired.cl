@@ -1,0 +1,74 @@
+// Reductions over a row of x and the same row of y. A thread reads only the places that it writes, so a result may lie
+// on either source.
+#include "args/paired.h"
+#include "common/team.h"
+#include "formats/values.h"
+
+typedef struct {
+    GLOBAL const u8 *x, *y;
+    GLOBAL u8 *result;
+    u32 first, length;
+} Rows;
+
+#define FOR_EACH_PAIR(statement)                                                                                       \
+    _Pragma("unroll 4") for (u32 i = rows.first; i < rows.length; i += TEAM) {                                         \
+        const float x = load_dense(FORMAT_F32, rows.x + i * a->x.stride[0]);                                           \
+        const float y = load_dense(FORMAT_F32, rows.y + i * a->y.stride[0]);                                           \
+        statement;                                                                                                     \
+    }
+#define STORE_EACH(value) FOR_EACH_PAIR(store_dense(FORMAT_F32, rows.result + i * a->result.stride[0], value))
+
+INLINE void store_total(Env env, Rows rows, float v) {
+    v = reduce_team(env, SUM, 0, v);
+    if (rows.length && rows.first == 0) store_dense(FORMAT_F32, rows.result, v);
+}
+
+INLINE void count_matches(const PairedArgs *a, Env env, Rows rows) {
+    u32 count = 0;
+    FOR_EACH_PAIR(count += as_uint(x) == as_uint(y))
+    store_total(env, rows, (float)count);
+}
+
+// x has the logits and y the labels.
+INLINE void cross_entropy(const PairedArgs *a, Env env, Rows rows) {
+    float top = -INFINITY, total = 0;
+    FOR_EACH_PAIR(top = fmax(top, x))
+    top = reduce_team(env, MAXIMUM, 0, top);
+    FOR_EACH_PAIR(total += exp(x - top))
+    total = reduce_team(env, SUM, 1, total);
+    if (KIND == PAIRED_LOSS) {
+        const float log_total = log(total);
+        float loss = 0;
+        FOR_EACH_PAIR(loss = fma(y, log_total - (x - top), loss))
+        store_total(env, rows, loss * a->share);
+    } else {
+        const float factor = load_dense(FORMAT_F32, at(env, a->gradient)) * a->share, inverse = 1 / total;
+        STORE_EACH((exp(x - top) * inverse - y) * factor)
+    }
+}
+
+// x is the gradient. y is what the norm took, or what the softmax gave.
+INLINE void pass_back(const PairedArgs *a, Env env, Rows rows) {
+    float products = 0, squares = 0;
+    FOR_EACH_PAIR((products = fma(x, y, products), squares = fma(y, y, squares)))
+    products = reduce_team(env, SUM, 0, products);
+    if (KIND == PAIRED_SOFT_MAX_BACK) {
+        STORE_EACH((x - products) * y * a->parameter)
+    } else {
+        const float length = (float)a->extent[0], mean = reduce_team(env, SUM, 1, squares) / length + a->parameter;
+        const float along = products / (mean * length), factor = 1 / sqrt(mean);
+        STORE_EACH((x - y * along) * factor)
+    }
+}
+
+INLINE void run(const PairedArgs *a, Env env) {
+    const Place place = team_row(a->extent);
+    const Rows rows = {element_at(env, &a->x, place), element_at(env, &a->y, place), element_at(env, &a->result, place),
+                       thread_index() % TEAM, place.i[3] < a->extent[3] ? a->extent[0] : 0};
+    await_predecessor(env);
+    if (KIND == PAIRED_MATCHES) count_matches(a, env, rows);
+    else if (KIND == PAIRED_LOSS || KIND == PAIRED_LOSS_BACK) cross_entropy(a, env, rows);
+    else pass_back(a, env, rows);
+}
+
+KERNEL(PairedArgs, run)
