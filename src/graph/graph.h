@@ -76,6 +76,8 @@
     ROW(COUNT_EQUAL,       paired,     2, 0) \
     ROW(CUMSUM,            scan,       1, 0) \
     ROW(SOLVE_TRI,         solve,      2, 0) \
+    ROW(DSV4_HC_COMB,      balance,    3, 2) \
+    ROW(LIGHTNING_INDEXER, indexer,    4, 0) \
     ROW(ROPE,              rope,       3, 15) \
     ROW(ROPE_BACK,         rope,       3, 15) \
     ROW(MUL_MAT,           product,    2, 2) \
