@@ -41,6 +41,10 @@ add_executable(kiln cli/main.c cli/devices.c cli/run.c)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln PRIVATE kiln-core)
 
+add_executable(kiln-ops-page tools/ops_page.c)
+target_link_libraries(kiln-ops-page PRIVATE kiln-core)
+add_custom_target(ops-page COMMAND kiln-ops-page > docs/ops.md WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+
 if(KILN_TEST_HOST)
     enable_testing()
     add_subdirectory(tests)

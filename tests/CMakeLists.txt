@@ -9,7 +9,8 @@ add_executable(kiln-tests
     harness/values.c
     cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
     cases/elementwise.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
-    cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c)
+    cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c
+    cases/training.c cases/coverage.c cases/op_table.c)
 add_dependencies(kiln-tests ggml-kiln)
 set_target_properties(kiln-tests PROPERTIES C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kiln-tests PRIVATE _GNU_SOURCE)
@@ -18,6 +19,8 @@ target_include_directories(kiln-tests SYSTEM PRIVATE ${KILN_TEST_HOST}/include $
 # A table's row leaves out the fields that are zero.
 target_compile_options(kiln-tests PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 set_source_files_properties(harness/reference.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cases/op_table.c PROPERTIES
+    INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src;${PROJECT_SOURCE_DIR}/kernels")
 
 foreach(name llama ggml ggml-cpu ggml-base)
     target_link_libraries(kiln-tests PRIVATE ${KILN_TEST_HOST}/lib/lib${name}.so)
@@ -78,6 +81,9 @@ add_suite_run(forced-repack 10
 add_test(NAME fusion-saves-launches
     COMMAND ${CMAKE_COMMAND} -DSUITE=$<TARGET_FILE:kiln-tests> -P ${CMAKE_CURRENT_SOURCE_DIR}/count_launches.cmake)
 set_tests_properties(fusion-saves-launches PROPERTIES ENVIRONMENT ${kernel_cache})
+
+add_test(NAME ops-page-is-current WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND sh -c "\"$0\" | diff -u docs/ops.md -" $<TARGET_FILE:kiln-ops-page>)
 
 # With a stand-in for NVIDIA's driver, the real NVRTC compiles each card's kernels on a machine without one. The runs
 # are skipped unless the loader finds NVRTC, for instance through LD_LIBRARY_PATH.

@@ -23,7 +23,9 @@ void add_all_cases(void) {
     add_gather_cases();
     add_recurrence_cases();
     add_reduction_cases();
+    add_training_cases();
     add_declined_cases();
+    add_coverage_cases();
     add_product_cases();
     add_attention_cases();
     add_fusion_cases();

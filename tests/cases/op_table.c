@@ -1,0 +1,6 @@
+#include "op_table.h"
+
+#include "graph/graph.h"
+
+#define OP_NAME(name, ...) #name,
+const char *const kiln_ops[] = {STEP_OPS(OP_NAME) OTHER_OPS(OP_NAME) NULL};
