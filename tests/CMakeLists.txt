@@ -1,4 +1,5 @@
 # kiln-tests uses only the public headers and libraries of the llama.cpp that is installed in KILN_TEST_HOST.
+# Of Kiln itself it reads just the table of ops.
 find_package(Threads REQUIRED)
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
@@ -66,7 +67,7 @@ add_suite_run(matrix 120
 
 add_suite_run(baseline-tier 45
     CASES --quick op/*norm/* op/soft_max/* op/set_rows/q* op/argsort/* op/recurrence/* op/reduction/*
-          product/q[46]_K/*/k512-m48-n1,2,*
+          op/training/* product/q[46]_K/*/k512-m48-n1,2,*
           product/f16/*/k512-m48-n1,2,* product/*/k576-m64-* product/f16/batched/* attention/*/d64-h3x3-* attention/q*
           fusion/layer/llama/q4_K/decode fusion/layer/qwen3/q8_0/40-tokens fusion/experts/qwen3moe/*
     ENV GGML_KILN_DISABLE=subgroups,matrix)

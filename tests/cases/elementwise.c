@@ -59,6 +59,8 @@ static Tensor *clamp(struct ggml_context *ctx, Tensor *x) { return ggml_clamp(ct
 
 static Tensor *clamp_below(struct ggml_context *ctx, Tensor *x) { return ggml_clamp(ctx, x, 0x1p-14F, INFINITY); }
 
+static Tensor *leaky_relu(struct ggml_context *ctx, Tensor *x) { return ggml_leaky_relu(ctx, x, 0.1F, false); }
+
 typedef struct Unary {
     const char *name;
     Tensor *(*op)(struct ggml_context *, Tensor *);
@@ -97,6 +99,13 @@ static const Unary unaries[] = {
     {"hardswish", ggml_hardswish},
     {"hardsigmoid", ggml_hardsigmoid},
     {"exp", ggml_exp, .far = 80},
+    {"expm1", ggml_expm1, .far = 80},
+    {"softplus", ggml_softplus},
+    {"leaky_relu", leaky_relu},
+    {"floor", ggml_floor},
+    {"ceil", ggml_ceil},
+    {"round", ggml_round},
+    {"trunc", ggml_trunc},
     {"neg/padded", ggml_neg, PADDED},
     {"tanh/permuted", ggml_tanh, PERMUTED},
     {"relu/in-place", ggml_relu_inplace, PADDED},

@@ -31,6 +31,7 @@ NODE(timesteps, ggml_timestep_embedding(g->ctx, within(g, x, 0, 20), word, 10000
 NODE(xielu, ggml_xielu(g->ctx, x, 0.8F, 1.3F, 0.5F, -0.1F))
 NODE(outer, ggml_out_prod(g->ctx, x, operand(g, F32, DIMS(9, x->ne[1], 2 * x->ne[2], x->ne[3]), TRANSPOSED)))
 NODE(resize, ggml_interpolate(g->ctx, x, 3 * x->ne[0], 4, x->ne[2], 2 * x->ne[3], word))
+NODE(repeat, ggml_repeat_4d(g->ctx, x, 2 * x->ne[0], x->ne[1], 3 * x->ne[2], 2 * x->ne[3]))
 NODE(partition, ggml_win_part(g->ctx, x, word))
 NODE(reunion, ggml_win_unpart(g->ctx, x, 3 * word - 1, word + 1, word))
 NODE(relative_rows, ggml_get_rel_pos(g->ctx, x, word, word))
@@ -76,6 +77,8 @@ static const Gather gathers[] = {
     {"timestep_embedding", timesteps, {5}, 33, DENSE, F32_LIMIT},
     {"xielu", xielu, {33, 5, 3, 2}, 0, DENSE, F32_LIMIT},
     {"out_prod", outer, {33, 21, 3, 2}, 0, DENSE, F32_LIMIT},
+    {"repeat/padded", repeat, {9, 5, 3, 2}, 0, PADDED},
+    {"repeat/i32", repeat, {9, 5, 3, 2}, .type = I32},
     {"win_part", partition, {9, 11, 5}, 4},
     {"win_unpart", reunion, {9, 4, 4, 6}, 4},
     {"get_rel_pos", relative_rows, {9, 13}, 7, .type = F16},

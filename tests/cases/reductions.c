@@ -22,6 +22,14 @@ static Tensor *sum(Graph *g, const int64_t *ne, int layout) {
     return ggml_sum(g->ctx, within(g, operand(g, F32, ne, layout), 0, 1));
 }
 
+static Tensor *mean(Graph *g, const int64_t *ne, int layout) {
+    return ggml_mean(g->ctx, within(g, operand(g, F32, ne, layout), 0, 1));
+}
+
+static Tensor *unit_rows(Graph *g, const int64_t *ne, int layout) {
+    return ggml_l2_norm(g->ctx, operand(g, F32, ne, layout), 1e-6F);
+}
+
 // Small integers have exact sums in any order.
 static Tensor *running_sum(Graph *g, const int64_t *ne, int bound) {
     return ggml_cumsum(g->ctx, indices(g, F32, ne, bound));
@@ -59,6 +67,8 @@ static const Reduction reductions[] = {
     {"argmax/vocabulary", argmax, {151936, 2}, 151936},
     {"sum/one-row", sum, {70000}, DENSE, F32_LIMIT},
     {"sum/padded", sum, {33, 500, 3, 2}, PADDED, F32_LIMIT},
+    {"mean", mean, {331, 5, 3, 2}, PADDED, F32_LIMIT},
+    {"l2_norm", unit_rows, {128, 5, 3, 2}, PERMUTED, F32_LIMIT},
     {"cumsum/short", running_sum, {63, 5, 3, 2}, 9},
     {"cumsum/300001", running_sum, {300001, 2}, 9, .flags = SAMPLE},
     {"group_norm/even", group_norm, {9, 7, 12, 2}, 4, F32_LIMIT},

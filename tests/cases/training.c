@@ -11,6 +11,13 @@ static Tensor *silu_back(Graph *g, const int64_t *ne, int unused) {
     return ggml_silu_back(g->ctx, computed(g, ne), computed(g, ne));
 }
 
+// Only the host's own gradients still make this op, and its function is deprecated.
+static Tensor *add_scalar(Graph *g, const int64_t *ne, int layout) {
+    Tensor *sum = ggml_add(g->ctx, operand(g, F32, ne, layout), input(g, F32, DIMS(1)));
+    sum->op = GGML_OP_ADD1;
+    return sum;
+}
+
 static Tensor *norm_back(Graph *g, const int64_t *ne, int layout) {
     return ggml_rms_norm_back(g->ctx, operand(g, F32, ne, layout), operand(g, F32, ne, layout), 0.1F);
 }
@@ -87,6 +94,7 @@ typedef struct Training {
 
 static const Training trainings[] = {
     {"silu_back", silu_back, {33, 5, 3, 2}, 0, ALIASED},
+    {"add1", add_scalar, {33, 5, 3, 2}, PADDED},
     {"rms_norm_back/70000-rows", norm_back, {9, 70000}, DENSE},
     {"rms_norm_back/padded", norm_back, {1031, 3, 2, 2}, PADDED, SAMPLE},
     {"soft_max_back/on-gradient", softmax_back, {1031, 5, 3}, 1, ALIASED, 10 * F32_LIMIT},
