@@ -11,6 +11,7 @@ bool read_repeat_sum(const Node *node, Gather *g) {
 bool read_row_sums(const Node *node, Gather *g) {
     const u64 *extent = node->result.extent;
     g->kind = GATHER_CLAIMED;
+    g->x.extent[1] = smaller(g->x.extent[1], g->y.extent[0]); // rows without an index go nowhere
     return view_rows(&g->y) == 1 && has_extents(&g->x, extent[0], g->y.extent[0], 1, 1) && extent[2] * extent[3] == 1;
 }
 

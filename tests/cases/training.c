@@ -42,7 +42,7 @@ static Tensor *repeat_back(Graph *g, const int64_t *ne, int layout) {
 
 static Tensor *rows_back(Graph *g, const int64_t *ne, int picks) {
     Tensor *picked = indices(g, I32, DIMS(picks), ne[1] - 2);
-    return ggml_get_rows_back(g->ctx, input(g, F32, DIMS(ne[0], picks)), picked, input(g, F32, ne));
+    return ggml_get_rows_back(g->ctx, input(g, F32, DIMS(ne[0], picks + 1)), picked, input(g, F32, ne));
 }
 
 static Tensor *loss(Graph *g, const int64_t *ne, int bound) {
