@@ -14,6 +14,11 @@ INLINE u32 to_bfloat(float v) {
     return v != v ? bits >> 16 | 64 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+// Two operands of a tile multiply.
+INLINE u32 to_operands(float low, float high) {
+    return BFLOATS ? to_bfloat(low) | to_bfloat(high) << 16 : to_halves(low, high);
+}
+
 INLINE void store_dense(u32 format, GLOBAL u8 *p, float v) {
     if (format == FORMAT_F16) *(GLOBAL u16 *)p = (u16)to_halves(v, 0);
     else if (format == FORMAT_BF16) *(GLOBAL u16 *)p = (u16)to_bfloat(v);
@@ -80,10 +85,10 @@ INLINE void load_padded_run(u32 format, bool aligned, GLOBAL const u8 *row, u32 
     }
 }
 
-// Eight values of an F16 or block row, as halves.
+// Eight values of a block row as halves, or of a 16-bit row as they are.
 INLINE uint4 load_halves(u32 format, GLOBAL const u8 *row, u32 first) {
     GLOBAL const u8 *p = block_holding(format, row, first);
-    if (format == FORMAT_F16) return *(GLOBAL const uint4 *)p;
+    if (is_dense(format)) return *(GLOBAL const uint4 *)p;
     const u32 within = first % shape_of(format).weights;
     const Scale s = block_scale(format, p, within / QUARTER_LENGTH, within / 16 % 4);
     u32 fields[2];

@@ -62,6 +62,10 @@ static __attribute__((noinline)) uint4 load_fragments(Env env, LOCAL const u8 *c
     return make_uint4(w[0], w[1], w[2], w[3]);
 }
 
+INLINE float operand_of_pair(u32 pair, u32 i) {
+    return BFLOATS ? as_float(pair >> 16 * i << 16) : low_half(pair >> 16 * i);
+}
+
 // C (16 x 8) += A (16 x 16) B (16 x 8), by a whole warp. Lane 4 g + t holds, in pairs of adjacent values:
 //   a[0] row g, k = 2 t    a[1] row g + 8, k = 2 t    a[2], a[3] the same at k + 8
 //   b0 column g, k = 2 t   b1 the same at k + 8
@@ -76,8 +80,7 @@ static __attribute__((noinline)) void multiply_fragments(Env env, float *c, cons
             columns[i] = word_from_lane(env, k < 4 ? b0 : b1, 4 * (2 * t + i) + k % 4);
         }
         UNROLLED(i, 4) {
-            c[i] +=
-                low_half(rows[i / 2]) * low_half(columns[i % 2]) + high_half(rows[i / 2]) * high_half(columns[i % 2]);
+            UNROLLED(e, 2) c[i] += operand_of_pair(rows[i / 2], e) * operand_of_pair(columns[i % 2], e);
         }
     }
 }

@@ -17,6 +17,11 @@
 #define UNROLLED SPECIALIZED
 #endif
 
+// A kernel's tile multiplies take halves, unless its launch sets this.
+#ifndef BFLOATS
+#define BFLOATS 0
+#endif
+
 #define WARPS (THREADS / 32)
 
 #ifdef __CUDACC_RTC__

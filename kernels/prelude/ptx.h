@@ -56,6 +56,12 @@ INLINE void prefetch_line(GLOBAL const u8 *p) { asm volatile("prefetch.global.L2
 
 #if MATRIX
 
+#if BFLOATS
+#define OPERAND_TYPES ".bf16.bf16"
+#else
+#define OPERAND_TYPES ".f16.f16"
+#endif
+
 INLINE void device_fence(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 INLINE uint4 load_fragments(Env env, LOCAL const u8 *chunk) {
@@ -69,10 +75,10 @@ INLINE uint4 load_fragments(Env env, LOCAL const u8 *chunk) {
 
 INLINE void multiply_fragments(Env env, float *c, const u32 *a, u32 b0, u32 b1) {
 #if PTX >= 80
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32" OPERAND_TYPES
+                 ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 #else
     UNROLLED(i, 2) {
         asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"

@@ -10,7 +10,7 @@
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_120 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11)
 #define WGMMA_AS(shape, operands, flags, ...)                                                                          \
-    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.f16.f16 {" operands flags:__VA_ARGS__                     \
+    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32" OPERAND_TYPES " {" operands flags:__VA_ARGS__            \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor))
 #define WGMMA(shape, operands, ...)                                                                                    \
     do {                                                                                                               \

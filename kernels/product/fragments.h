@@ -62,7 +62,7 @@ INLINE Slab load_slab(u32 format, Strip strip, u32 part) {
             } else {
                 float v[8];
                 load_padded_run(format, false, strip.at[r], first, strip.length, 8, v);
-                UNROLLED(i, 4) words[i] = to_halves(v[2 * i], v[2 * i + 1]);
+                UNROLLED(i, 4) words[i] = to_operands(v[2 * i], v[2 * i + 1]);
             }
         }
     }

@@ -12,12 +12,12 @@ INLINE void store_step(const PackArgs *a, Env env, u32 index, u32 n, const float
         GLOBAL uint2 *record =
             (GLOBAL uint2 *)(at(env, a->packed.values) +
                              ((u64)index * divide_up(a->input.length, TILE_LENGTH) + n / 16) * HALF_RECORD);
-        record[n % 16 / 2 * 8 + 2 * t + n % 2] = make_uint2(to_halves(v[4 * t] * factor, v[4 * t + 1] * factor),
-                                                            to_halves(v[4 * t + 2] * factor, v[4 * t + 3] * factor));
+        record[n % 16 / 2 * 8 + 2 * t + n % 2] = make_uint2(to_operands(v[4 * t] * factor, v[4 * t + 1] * factor),
+                                                            to_operands(v[4 * t + 2] * factor, v[4 * t + 3] * factor));
     }
     UNROLLED(i, PACKING == PACK_IMAGE ? 2 : 0) {
         u32 w[4];
-        UNROLLED(t, 4) w[t] = to_halves(v[4 * t + 2 * i] * factor, v[4 * t + 2 * i + 1] * factor);
+        UNROLLED(t, 4) w[t] = to_operands(v[4 * t + 2 * i] * factor, v[4 * t + 2 * i + 1] * factor);
         *(GLOBAL uint4 *)(slab_at(env, &a->packed, n / 4) + chunk_offset(index, n, i)) =
             make_uint4(w[0], w[1], w[2], w[3]);
     }

@@ -48,6 +48,11 @@ u64 product_bands(const Product *p, u64 multiple) {
     return bands;
 }
 
+// NVIDIA's cards can from compute capability 8.0 on.
+static bool multiplies_bfloats(const Builder *b, const Product *p) {
+    return p->weights[0].format == FORMAT_BF16 && (!b->adapter->ptx || b->adapter->ptx >= 80);
+}
+
 static void describe_steps(Builder *b, const Product *p, Step *into) {
     const Fusion *fusion = p->fusion;
     const i32 joined = fusion->form == FORM_GATED    ? chain_end(&fusion->after[1])
@@ -87,6 +92,7 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
     }
     if (p->routes) args->routes = describe_ids(b, p);
     describe_steps(b, p, args->steps);
+    constant(b, "BFLOATS", multiplies_bfloats(b, p));
     constant(b, "MATRICES", p->count);
     constant(b, "BAND_HEIGHT", p->band_height);
     constant(b, "GATED", p->gated);
@@ -137,6 +143,7 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
     packed->factors = temporary(b, packed->columns * sizeof(float));
     start_launch(b, "pack");
+    constant(b, "BFLOATS", multiplies_bfloats(b, p));
     constant(b, "DENSE_ORDER", p->dense);
     constant(b, "HELD", p->tiles * 16 <= threads ? 1 : 2);
     constant(b, "SORTED", packed->column_of_pair.format != FORMAT_NONE);
@@ -184,11 +191,12 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
     if (fusion->form == FORM_HALVED) halve_weights(&b->nodes[fusion->after[0].nodes[1]], p);
 }
 
-// F32 and BF16 weights do not fit halves, so they never take the tile multiply.
+// F32 weights would lose bits in a tile multiply.
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
-    if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16)) return emit_matvec(b, p);
+    if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
+        return emit_matvec(b, p);
     return p->batches == 1 && p->columns <= NARROW_COLUMNS ? emit_narrow_product(b, p) : emit_tile_product(b, p);
 }
 

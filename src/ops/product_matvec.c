@@ -1,4 +1,5 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
+#include <stdlib.h>
 #include "ops/product.h"
 
 #define MOST_COLUMNS 4
@@ -24,11 +25,9 @@ static u64 share_outputs(const Product *p, const Shape *s) {
 
 // Dense rows are padded, so that the two which one load instruction covers fall into different banks.
 static u64 slot_bytes(const Product *p) {
-    const u64 row = p->slot_bytes / BAND_ROWS;
-    return p->tiled ? p->slot_bytes
-                    : p->band_height * (row + (p->weights[0].format == FORMAT_F32 ? 16
-                                               : p->band_height == BAND_ROWS      ? 32
-                                                                                  : 64));
+    if (p->tiled) return p->slot_bytes;
+    const u64 half_padding = p->band_height == BAND_ROWS ? 32 : 64;
+    return p->band_height * (p->slot_bytes / BAND_ROWS + (p->weights[0].format == FORMAT_F32 ? 16 : half_padding));
 }
 
 static u64 shared_bytes(const Product *p, const Shape *s) {
@@ -43,25 +42,27 @@ static bool fits(const Product *p, const Shape *s, u64 limit) {
     return shared_bytes(p, s) <= limit && (p->slots == 1 || share_outputs(p, s) <= 32 * s->warps);
 }
 
-// Few warps with deep rings are best, unless there is more to compute for each byte.
-// One work-group on each unit, with as many tiles waiting in its rings as half the unit's shared memory holds.
-static bool choose_resident(const Adapter *adapter, const Product *p, u64 rounds, Shape *s) {
-    if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
-    s->shares = rounds * adapter->units / launch_sets(p, s), s->resident = true;
+// As deep as fits.
+static bool choose_depth(const Product *p, u64 limit, Shape *s) {
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
-    const u64 tiles = share_bands(p, s) * p->tiles;
-    const u64 limit = s->narrow ? adapter->group_shared_bytes - KIB(4) : resident_shared_limit(adapter);
-    for (s->warps = s->narrow                                      ? 16
-                    : format_shape(p->weights[0].format)->codebook ? 12
-                                                                   : 8;
-         s->warps >= (s->narrow ? 12 : 8); s->warps -= 4) {
-        const u64 wanted = ringed ? smaller(divide_up(tiles, s->warps), MOST_DEPTH) : 0;
-        for (u64 depth = wanted + 1; depth-- > smaller(wanted, 1);) {
-            s->depth = depth;
-            if (fits(p, s, limit)) return true;
-        }
-    }
-    return false;
+    s->depth = ringed ? smaller(divide_up(share_bands(p, s) * p->tiles, s->warps), MOST_DEPTH) : 0;
+    while (s->depth > 1 && !fits(p, s, limit)) s->depth--;
+    return fits(p, s, limit);
+}
+
+// One work-group on each unit, with as many tiles waiting in its rings as half the unit's shared memory holds.
+// Few warps with deep rings are best, unless there is more to compute for each byte.
+static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) {
+    if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
+    s->shares = adapter->units / launch_sets(p, s), s->resident = true;
+    s->warps = format_shape(p->weights[0].format)->codebook ? 12 : 8;
+    if (!choose_depth(p, resident_shared_limit(adapter), s)) return false;
+    Shape fewer = *s;
+    fewer.warps--;
+    if (getenv("K_SEVEN") && s->depth < 4 && choose_depth(p, resident_shared_limit(adapter), &fewer) &&
+        fewer.warps * fewer.depth > s->warps * s->depth)
+        *s = fewer;
+    return true;
 }
 
 // Several work-groups on each unit hide the latency of direct loads.
@@ -78,9 +79,9 @@ static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
 static Shape choose_shape(const Adapter *adapter, const Product *p) {
     const Shape start = {.columns = smaller(power_of_two_from(p->columns), MOST_COLUMNS), .staged = p->columns == 1};
     Shape s = start;
-    if (p->columns <= MOST_COLUMNS && choose_resident(adapter, p, 1, &s)) return s;
+    if (p->columns <= MOST_COLUMNS && choose_resident(adapter, p, &s)) return s;
     s.staged = false;
-    return start.staged && choose_resident(adapter, p, 1, &s) ? s : choose_crowd(adapter, p, start);
+    return start.staged && choose_resident(adapter, p, &s) ? s : choose_crowd(adapter, p, start);
 }
 
 // Dense bands are low enough for a tile to fit a ring, and for a small matrix to reach every unit.
@@ -138,12 +139,16 @@ bool emit_matvec(Builder *b, Product *p) {
     return emit_shares(b, p, choose_shape(b->adapter, p));
 }
 
-// A matrix too tall for one work-group on each unit takes several rounds of them.
+// Turning weights into halves takes twice the warps, so a work-group has its unit to itself. A matrix too tall for one
+// on each unit takes several rounds of them.
 bool emit_narrow_product(Builder *b, const Product *p) {
+    const Adapter *adapter = b->adapter;
     const Shape start = {.columns = p->columns <= 4 ? 4 : 8, .narrow = true};
     Shape s = start;
-    for (u64 rounds = 1; rounds <= MOST_ROUNDS; rounds++)
-        if (choose_resident(b->adapter, p, rounds, &s) && (s.depth != 1 || share_bands(p, &s) <= 8))
+    s.warps = 16, s.resident = true;
+    for (s.shares = adapter->units; adapter->bulk_copy && s.shares <= MOST_ROUNDS * (u64)adapter->units;
+         s.shares += adapter->units)
+        if (choose_depth(p, adapter->group_shared_bytes - KIB(4), &s) && (s.depth != 1 || share_bands(p, &s) <= 8))
             return emit_shares(b, p, s);
-    return emit_shares(b, p, choose_crowd(b->adapter, p, start));
+    return emit_shares(b, p, choose_crowd(adapter, p, start));
 }

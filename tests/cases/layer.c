@@ -56,6 +56,8 @@ static const Layer layers[] = {
     {"40-tokens-last", &llama, {Q4_K, Q6_K, Q6_K}, 40, 9, 1, LAST},
     {"40-tokens-no-outputs", &llama, {Q4_K, Q6_K, Q6_K}, 40, 9, 1, NO_OUTPUTS},
     {"decode-factors", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, FACTORS},
+    {"decode-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, SCALED},
+    {"3-tokens-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 3, 200, 1, SCALED},
     {"40-tokens-factors", &qwen2, {Q4_0, Q4_0, Q4_0}, 40, 200, 1, FACTORS},
     {"decode-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 9, 2, SECTIONS},
     {"3-tokens-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 3, 9, 1, SECTIONS},
@@ -191,6 +193,7 @@ static Tensor *attention_block(Batch *b, Tensor *x) {
     const Layer *p = b->layer;
     Tensor *n = normed(b, x);
     Tensor *q = rotate(b, project_heads(b, p->formats.main, n, p->arch->heads));
+    q = p->twist == SCALED ? ggml_scale(b->g->ctx, q, 1.5F) : q;
     Tensor *v = project_heads(b, p->formats.value, n, p->arch->groups);
     Tensor *unrotated = project_heads(b, p->formats.main, n, p->arch->groups);
     Tensor *k = rotate(b, unrotated);
