@@ -1,46 +1,13 @@
-// Joins the format headers to the table. Each header defines two functions:
-//   PREFIX_place(plane, i)                   the bit of the block at which weight i's field in that plane starts
+// Joins the format headers to the table. Each header defines those of these functions that its row calls for:
 //   PREFIX_scale(head, tail, quarter, part)  the scale and addend of the 16 weights from 64 quarter + 16 part on
+//   PREFIX_place(plane, i)                   the bit of the block at which weight i's field in that plane starts
+//   PREFIX_look_up(nibbles)                  the levels that its codebook has for the low four nibbles
 // Sixteen such weights have their fields at the same bits of consecutive bytes, or else in consecutive bits.
+//
+// The compiler is given only the headers of the formats that a variant uses, and their rows as USED_FORMATS. Of those,
+// USED_WITH_PLANES and USED_WITH_CODEBOOK list the ones that have the last two functions.
+#include "formats/pieces.h"
 #include "formats/table.h"
-
-enum { LOW_PLANE, HIGH_PLANE };
-
-typedef struct {
-    float scale, addend;
-} Scale;
-
-INLINE Scale make_scale(float scale, float addend) {
-    const Scale s = {scale, addend};
-    return s;
-}
-
-INLINE u32 load_u16(GLOBAL const u8 *p) { return *(GLOBAL const u16 *)p; }
-INLINE u32 load_u32(GLOBAL const u8 *p) { return *(GLOBAL const u32 *)p; }
-INLINE float load_half(GLOBAL const u8 *p) { return low_half(load_u16(p)); }
-
-// Byte i of a word, times a factor that came from a half. Exact, and quicker than a conversion.
-INLINE float byte_times(u32 bytes, u32 i, float factor) {
-    return fma(as_float(pick_bytes(bytes, 0x4b000000, 0x7440 + i)), factor, -8388608.0f * factor);
-}
-
-// The commonest planes: runs of `run` bytes hold `run` weights in their lowest fields, the next `run` above, and so on.
-INLINE u32 place_in_runs(u32 first_byte, u32 run, u32 bits, u32 i) {
-    const u32 fields = 8 / bits;
-    return (first_byte + i / (run * fields) * run + i % run) * 8 + i / run % fields * bits;
-}
-
-#include "formats/q4_0.h"
-#include "formats/q4_1.h"
-#include "formats/q5_0.h"
-#include "formats/q5_1.h"
-#include "formats/q8_0.h"
-#include "formats/q2_k.h"
-#include "formats/q3_k.h"
-#include "formats/q4_k.h"
-#include "formats/q5_k.h"
-#include "formats/q6_k.h"
-#include "formats/mxfp4.h"
 
 // A format is a constant wherever these are called, so each switch folds away.
 
@@ -52,8 +19,8 @@ INLINE BlockShape shape_of(u32 format) {
         const BlockShape row = its_shape;                                                                              \
         return row;                                                                                                    \
     }
-    BlockShape shape = {1, 0, 0, 0, 0, 0, 0, NO_CODEBOOK};
-    BLOCK_FORMATS(BLOCK_SHAPE)
+    BlockShape shape = {1, 0, 0, 0, 0, 0, 0, 0};
+    USED_FORMATS(BLOCK_SHAPE)
     DENSE_FORMATS(DENSE_SHAPE)
     return shape;
 }
@@ -63,19 +30,22 @@ INLINE bool is_dense(u32 format) { return format <= FORMAT_I64; }
 INLINE u32 field_place(u32 format, u32 plane, u32 i) {
 #define PLACE_CASE(name, prefix, its_shape)                                                                            \
     if (format == FORMAT_##name) return prefix##_place(plane, i);
-    BLOCK_FORMATS(PLACE_CASE)
+    USED_WITH_PLANES(PLACE_CASE)
     return 0;
 }
 
 INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {
 #define SCALE_CASE(name, prefix, its_shape)                                                                            \
     if (format == FORMAT_##name) return prefix##_scale(head, tail, quarter, part);
-    BLOCK_FORMATS(SCALE_CASE)
+    USED_FORMATS(SCALE_CASE)
     return make_scale(0, 0);
 }
 
 // Four weights' fields become their levels, a byte each. With a codebook the fields are the low four nibbles of the
 // word; without one they are bytes already.
 INLINE u32 levels_of(u32 format, u32 fields) {
-    return shape_of(format).codebook == NO_CODEBOOK ? fields : look_up_nibbles(mxfp4_codebook(), fields);
+#define LOOK_UP_CASE(name, prefix, its_shape)                                                                          \
+    if (format == FORMAT_##name) return prefix##_look_up(fields);
+    USED_WITH_CODEBOOK(LOOK_UP_CASE)
+    return fields;
 }

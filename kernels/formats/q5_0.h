@@ -1,4 +1,5 @@
 // Q5_0: a half scale, 32 consecutive fifth bits, then 32 nibbles.
+#include "formats/q4_0.h"
 
 INLINE u32 q5_0_place(u32 plane, u32 i) { return plane == HIGH_PLANE ? 16 + i : place_in_runs(6, 16, 4, i); }
 

@@ -1,4 +1,5 @@
 // Q5_1: a half scale and a half addend, 32 consecutive fifth bits, then 32 nibbles.
+#include "formats/q4_1.h"
 
 INLINE u32 q5_1_place(u32 plane, u32 i) { return plane == HIGH_PLANE ? 32 + i : place_in_runs(8, 16, 4, i); }
 

@@ -1,4 +1,5 @@
 // Q8_0: a half scale, then 32 signed bytes.
+#include "formats/q4_0.h"
 
 INLINE u32 q8_0_place(u32 plane, u32 i) { return (2 + i) * 8; }
 

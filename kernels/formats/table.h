@@ -9,17 +9,17 @@
 // clang-format off
 #define BLOCK_FORMATS(ROW) \
     /*  name   prefix       weights bytes head tail low high zero codebook */ \
-    ROW(Q4_0,  q4_0,   SHAPE(32,    18,   2,   0,   4,  0,   8,   NO_CODEBOOK)) \
-    ROW(Q4_1,  q4_1,   SHAPE(32,    20,   4,   0,   4,  0,   0,   NO_CODEBOOK)) \
-    ROW(Q5_0,  q5_0,   SHAPE(32,    22,   2,   0,   4,  1,   16,  NO_CODEBOOK)) \
-    ROW(Q5_1,  q5_1,   SHAPE(32,    24,   4,   0,   4,  1,   0,   NO_CODEBOOK)) \
-    ROW(Q8_0,  q8_0,   SHAPE(32,    34,   2,   0,   8,  0,   128, NO_CODEBOOK)) \
-    ROW(Q2_K,  q2_k,   SHAPE(256,   84,   16,  4,   2,  0,   0,   NO_CODEBOOK)) \
-    ROW(Q3_K,  q3_k,   SHAPE(256,   110,  0,   14,  2,  1,   4,   NO_CODEBOOK)) \
-    ROW(Q4_K,  q4_k,   SHAPE(256,   144,  16,  0,   4,  0,   0,   NO_CODEBOOK)) \
-    ROW(Q5_K,  q5_k,   SHAPE(256,   176,  16,  0,   4,  1,   0,   NO_CODEBOOK)) \
-    ROW(Q6_K,  q6_k,   SHAPE(256,   210,  0,   18,  4,  2,   32,  NO_CODEBOOK)) \
-    ROW(MXFP4, mxfp4,  SHAPE(32,    17,   1,   0,   4,  0,   12,  E2M1_CODEBOOK))
+    ROW(Q4_0,  q4_0,   SHAPE(32,    18,   2,   0,   4,  0,   8,   0)) \
+    ROW(Q4_1,  q4_1,   SHAPE(32,    20,   4,   0,   4,  0,   0,   0)) \
+    ROW(Q5_0,  q5_0,   SHAPE(32,    22,   2,   0,   4,  1,   16,  0)) \
+    ROW(Q5_1,  q5_1,   SHAPE(32,    24,   4,   0,   4,  1,   0,   0)) \
+    ROW(Q8_0,  q8_0,   SHAPE(32,    34,   2,   0,   8,  0,   128, 0)) \
+    ROW(Q2_K,  q2_k,   SHAPE(256,   84,   16,  4,   2,  0,   0,   0)) \
+    ROW(Q3_K,  q3_k,   SHAPE(256,   110,  0,   14,  2,  1,   4,   0)) \
+    ROW(Q4_K,  q4_k,   SHAPE(256,   144,  16,  0,   4,  0,   0,   0)) \
+    ROW(Q5_K,  q5_k,   SHAPE(256,   176,  16,  0,   4,  1,   0,   0)) \
+    ROW(Q6_K,  q6_k,   SHAPE(256,   210,  0,   18,  4,  2,   32,  0)) \
+    ROW(MXFP4, mxfp4,  SHAPE(32,    17,   1,   0,   4,  0,   12,  1))
 // clang-format on
 
 // OpenCL C has no variadic macros.
@@ -28,8 +28,6 @@
 #define DENSE_ID(name, bytes) FORMAT_##name,
 #define BLOCK_ID(name, prefix, shape) FORMAT_##name,
 typedef enum { FORMAT_NONE, DENSE_FORMATS(DENSE_ID) BLOCK_FORMATS(BLOCK_ID) FORMAT_COUNT } Format;
-
-enum { NO_CODEBOOK, E2M1_CODEBOOK };
 
 typedef struct {
     u32 weights, bytes, head, tail, low_bits, high_bits, zero, codebook;

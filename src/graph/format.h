@@ -6,6 +6,10 @@
 const char *format_name(Format format);
 const BlockShape *format_shape(Format format);
 
+// Of a block format: what its kernel header and functions are named by, and its row of the table as text.
+const char *format_prefix(Format format);
+const char *format_row(Format format);
+
 static inline bool is_block_format(Format format) { return format > FORMAT_I64; }
 static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_BF16; }
 

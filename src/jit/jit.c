@@ -60,7 +60,7 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
         const Constant *constant = i < COUNT_OF(device) ? &device[i] : &variant->constants[i - COUNT_OF(device)];
         fprintf(out, "#define %s %" PRIu64 "\n", constant->name, constant->value);
     }
-    const bool written = write_kernel_source(out, variant->kernel);
+    const bool written = write_kernel_source(out, variant);
     if (!fclose(out) && written) return source;
     free(source);
     return NULL;

@@ -7,6 +7,7 @@
 
 #define MAX_CONSTANTS 48
 
+// One that may hold a block format has FORMAT in its name, by which the variant gets that format's code.
 typedef struct {
     const char *name;
     u64 value;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "jit/formats.h"
 
 // By whole path, or by what follows a slash.
 static const SourceFile *find_file(const char *name, size_t length) {
@@ -40,12 +41,25 @@ static bool expand(FILE *out, const char *name, size_t name_length, bool *seen) 
     return true;
 }
 
-bool write_kernel_source(FILE *out, const char *name) {
-    static const char PRELUDE[] = "prelude/prelude.h";
-    char file[64];
-    snprintf(file, sizeof file, "%s.cl", name);
+static bool write_file(FILE *out, const char *stem, const char *extension, bool *seen) {
+    char name[64];
+    snprintf(name, sizeof name, "%s.%s", stem, extension);
+    return expand(out, name, strlen(name), seen);
+}
+
+static bool write_formats(FILE *out, const Variant *variant, bool *seen) {
+    const FormatSet formats = block_formats_of(variant);
+    write_format_lists(out, &formats);
+    bool ok = write_file(out, "formats/pieces", "h", seen);
+    for (Format format = 0; ok && format < FORMAT_COUNT; format++)
+        if (formats.has[format]) ok = write_file(out, format_prefix(format), "h", seen);
+    return ok;
+}
+
+bool write_kernel_source(FILE *out, const Variant *variant) {
     bool *seen = allocate_zeroed(SOURCE_FILE_COUNT, sizeof *seen);
-    const bool ok = seen && expand(out, PRELUDE, strlen(PRELUDE), seen) && expand(out, file, strlen(file), seen);
+    const bool ok = seen && write_file(out, "prelude/prelude", "h", seen) && write_formats(out, variant, seen) &&
+                    write_file(out, variant->kernel, "cl", seen);
     free(seen);
     return ok;
 }

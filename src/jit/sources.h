@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/types.h"
+#include "jit/jit.h"
 
 typedef struct {
     const char *path, *text;
@@ -12,5 +12,5 @@ typedef struct {
 extern const SourceFile SOURCE_FILES[];
 extern const size_t SOURCE_FILE_COUNT;
 
-// Writes the prelude and the kernel of that name, with every included file in place, once.
-bool write_kernel_source(FILE *out, const char *name);
+// Writes the prelude, the variant's block formats and its kernel, with every included file in place, once.
+bool write_kernel_source(FILE *out, const Variant *variant);

@@ -1,0 +1,27 @@
+#include "jit/formats.h"
+
+#include <string.h>
+
+FormatSet block_formats_of(const Variant *variant) {
+    FormatSet formats = {0};
+    for (const Constant *c = variant->constants; c < variant->constants + variant->count; c++)
+        if (strstr(c->name, "FORMAT") && c->value < FORMAT_COUNT) formats.has[c->value] = is_block_format(c->value);
+    return formats;
+}
+
+static bool is_any(const BlockShape *shape) { return shape; }
+static bool has_planes(const BlockShape *shape) { return shape->low_bits; }
+static bool has_codebook(const BlockShape *shape) { return shape->codebook; }
+
+void write_format_lists(FILE *out, const FormatSet *formats) {
+    static const struct {
+        const char *name;
+        bool (*takes)(const BlockShape *);
+    } LISTS[] = {{"USED_FORMATS", is_any}, {"USED_WITH_PLANES", has_planes}, {"USED_WITH_CODEBOOK", has_codebook}};
+    for (size_t i = 0; i < COUNT_OF(LISTS); i++) {
+        fprintf(out, "#define %s(ROW)", LISTS[i].name);
+        for (Format format = 0; format < FORMAT_COUNT; format++)
+            if (formats->has[format] && LISTS[i].takes(format_shape(format))) fprintf(out, " %s", format_row(format));
+        fputc('\n', out);
+    }
+}
