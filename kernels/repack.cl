@@ -61,14 +61,14 @@ INLINE void run(const RepackArgs *a, Env env) {
     GLOBAL u8 *tile = at(env, TO_TILES ? a->to : a->from) + start + (u64)k * tile_bytes(FORMAT, 4);
     GLOBAL u8 *rows =
         at(env, TO_TILES ? a->from : a->to) + start + (u64)k * (TILE_LENGTH / shape.weights) * shape.bytes;
-    if (TO_TILES && lane_index() % 4 < quarters)
+    if (TO_TILES && lane_index() % 4 < quarters && has_planes(FORMAT))
         fill_lane(tile, quarters, lane_index() / 4, lane_index() % 4, rows, row_bytes);
 
     const u32 blocks = quarters * QUARTER_LENGTH / shape.weights;
     for (u32 i = lane_index(); i < BAND_ROWS * blocks; i += 32) {
         GLOBAL u8 *block = rows + i / blocks * row_bytes + i % blocks * shape.bytes;
         move_scales(tile, quarters, i / blocks, i % blocks, block);
-        if (!TO_TILES) fill_block(tile, quarters, i / blocks, i % blocks, block);
+        if (!TO_TILES && has_planes(FORMAT)) fill_block(tile, quarters, i / blocks, i % blocks, block);
     }
 }
 

@@ -22,9 +22,18 @@ INLINE u32 byte_mask(u32 bits) { return ((1u << bits) - 1) * 0x01010101u; }
 
 INLINE void load_plane(u32 format, GLOBAL const u8 *block, u32 plane, u32 bits, u32 first, u32 count, u32 *words) {
     const u32 place = field_place(format, plane, first);
-    if (field_place(format, plane, 1) - field_place(format, plane, 0) == 1) {
+    const u32 start = field_place(format, plane, 0), step = field_place(format, plane, 1) - start;
+    if (step == 1) {
         const u32 run = load_u16(block + place / 16 * 2) >> place % 16;
-        UNROLLED(i, count) words[i] = (run >> 4 * i & 15) * 0x00204081u & 0x01010101u;
+        UNROLLED(i, count) words[i] = bits_to_bytes(run >> 4 * i & 15);
+    } else if (step == 2) {
+        UNROLLED(i, count) {
+            const u32 twice = block[place / 8 + i] * 0x1001u;
+            words[i] = (twice | twice << 6) & byte_mask(2);
+        }
+    } else if (count == 4 && field_place(format, plane, 8) - start == bits) { // the second eight lie above the first
+        load_block_words(format, block + place / 8, 2, words);
+        UNROLLED(i, 2) words[i + 2] = words[i] >> bits & byte_mask(bits), words[i] &= byte_mask(bits);
     } else {
         load_block_words(format, block + place / 8, count, words);
         UNROLLED(i, count) words[i] = words[i] >> place % 8 & byte_mask(bits);
@@ -34,6 +43,11 @@ INLINE void load_plane(u32 format, GLOBAL const u8 *block, u32 plane, u32 bits, 
 // The fields of 4 * count weights from `first` on, in the form that levels_of takes. 8-bit fields are stored signed.
 INLINE void load_block_fields(u32 format, GLOBAL const u8 *block, u32 first, u32 count, u32 *fields) {
     const BlockShape shape = shape_of(format);
+    if (!has_planes(format)) {
+        UNROLLED(i, count)
+            fields[i] = decode_levels(format, block, first / QUARTER_LENGTH, first % QUARTER_LENGTH / 4 + i);
+        return;
+    }
     u32 high[4] = {0, 0, 0, 0};
     load_plane(format, block, LOW_PLANE, shape.low_bits, first, count, fields);
     if (shape.high_bits) load_plane(format, block, HIGH_PLANE, shape.high_bits, first, count, high);
@@ -57,6 +71,26 @@ INLINE void store_block_field(u32 format, GLOBAL u8 *block, u32 i, u32 field) {
     if (shape.high_bits) block[high / 8] |= (u8)(field >> shape.low_bits << high % 8);
 }
 
+INLINE float codebook_value(u32 format, u32 field) {
+    return (float)((i32)(levels_of(format, field) & 255) - (i32)shape_of(format).zero);
+}
+
+// For an ascending codebook, whose first value the peak takes. Once the fields are chosen, the scale is fitted to them
+// by least squares, in which each value counts by its square.
+INLINE void quantize_to_codebook(u32 format, GLOBAL u8 *block, const float *v, float peak) {
+    const float inverse = peak == 0 ? 0 : 1 / (peak / codebook_value(format, 0));
+    float along = 0, norm = 0;
+    UNROLLED(i, shape_of(format).bytes) block[i] = 0;
+    UNROLLED(i, 32) {
+        u32 field = 0;
+        UNROLLED(k, 15) field += v[i] * inverse >= (codebook_value(format, k) + codebook_value(format, k + 1)) / 2;
+        store_block_field(format, block, i, field);
+        const float value = codebook_value(format, field), weighted = v[i] * v[i] * value;
+        along += weighted * v[i], norm += weighted * value;
+    }
+    *(GLOBAL u16 *)block = (u16)to_halves(norm > 0 ? along / norm : 0, 0);
+}
+
 // Rounds 32 values as ggml's CPU backend does, for the formats that caches use.
 INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
     const BlockShape shape = shape_of(format);
@@ -65,6 +99,10 @@ INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
     UNROLLED(i, 32) {
         least = fmin(least, v[i]), most = fmax(most, v[i]);
         peak = fabs(v[i]) > fabs(peak) ? v[i] : peak;
+    }
+    if (shape.codebook) {
+        quantize_to_codebook(format, block, v, peak);
+        return;
     }
     const float addend = shape.zero ? 0 : least;
     const float scale = shape.low_bits == 8 ? fabs(peak) / 127

@@ -2,10 +2,12 @@
 //   PREFIX_scale(head, tail, quarter, part)  the scale and addend of the 16 weights from 64 quarter + 16 part on
 //   PREFIX_place(plane, i)                   the bit of the block at which weight i's field in that plane starts
 //   PREFIX_look_up(nibbles)                  the levels that its codebook has for the low four nibbles
-// Sixteen such weights have their fields at the same bits of consecutive bytes, or else in consecutive bits.
+//   PREFIX_levels(block, quarter, n)         without planes, the levels of the four weights from 64 quarter + 4 n on
+// Eight weights have their fields at the same bits of consecutive bytes, or else in consecutive bits. Only a block of
+// 256 weights may rely on `quarter`.
 //
-// The compiler is given only the headers of the formats that a variant uses, and their rows as USED_FORMATS. Of those,
-// USED_WITH_PLANES and USED_WITH_CODEBOOK list the ones that have the last two functions.
+// The compiler is given only the headers of the formats that a variant uses, each after its PREFIX_table if the host
+// has one for it. USED_FORMATS holds their rows, and the other USED lists say which have the last three functions.
 #include "formats/pieces.h"
 #include "formats/table.h"
 
@@ -26,6 +28,14 @@ INLINE BlockShape shape_of(u32 format) {
 }
 
 INLINE bool is_dense(u32 format) { return format <= FORMAT_I64; }
+INLINE bool has_planes(u32 format) { return shape_of(format).low_bits; }
+
+// No level is further from the zero. Unless its fields are the levels, a format has them evenly about it.
+INLINE u32 level_reach(u32 format) {
+    const BlockShape shape = shape_of(format);
+    const u32 levels = 1u << (shape.low_bits + shape.high_bits);
+    return shape.codebook || !has_planes(format) ? shape.zero : max(shape.zero, levels - shape.zero);
+}
 
 INLINE u32 field_place(u32 format, u32 plane, u32 i) {
 #define PLACE_CASE(name, prefix, its_shape)                                                                            \
@@ -39,6 +49,13 @@ INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail
     if (format == FORMAT_##name) return prefix##_scale(head, tail, quarter, part);
     USED_FORMATS(SCALE_CASE)
     return make_scale(0, 0);
+}
+
+INLINE u32 decode_levels(u32 format, GLOBAL const u8 *block, u32 quarter, u32 n) {
+#define LEVELS_CASE(name, prefix, its_shape)                                                                           \
+    if (format == FORMAT_##name) return prefix##_levels(block, quarter, n);
+    USED_WITHOUT_PLANES(LEVELS_CASE)
+    return 0;
 }
 
 // Four weights' fields become their levels, a byte each. With a codebook the fields are the low four nibbles of the

@@ -13,6 +13,7 @@ INLINE Scale make_scale(float scale, float addend) {
 
 INLINE u32 load_u16(GLOBAL const u8 *p) { return *(GLOBAL const u16 *)p; }
 INLINE u32 load_u32(GLOBAL const u8 *p) { return *(GLOBAL const u32 *)p; }
+INLINE u32 load_u16_pair(GLOBAL const u8 *p) { return load_u16(p) | load_u16(p + 2) << 16; }
 INLINE float load_half(GLOBAL const u8 *p) { return low_half(load_u16(p)); }
 
 // Byte i of a word, times a factor that came from a half. Exact, and quicker than a conversion.
@@ -24,4 +25,16 @@ INLINE float byte_times(u32 bytes, u32 i, float factor) {
 INLINE u32 place_in_runs(u32 first_byte, u32 run, u32 bits, u32 i) {
     const u32 fields = 8 / bits;
     return (first_byte + i / (run * fields) * run + i % run) * 8 + i / run % fields * bits;
+}
+
+// Each of four bits becomes the lowest of a byte.
+INLINE u32 bits_to_bytes(u32 nibble) { return nibble * 0x00204081u & 0x01010101u; }
+
+#define CODEBOOK_IN(table) make_uint4(table[0], table[1], table[2], table[3])
+
+// As look_up_nibbles, for any sixteen bytes.
+INLINE u32 look_up_wide_nibbles(uint4 table, u32 nibbles) {
+    const u32 low = pick_bytes(table.x, table.y, nibbles & 0x7777),
+              high = pick_bytes(table.z, table.w, nibbles & 0x7777);
+    return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
 }

@@ -12,10 +12,12 @@ typedef u8 *Address;
 #define INLINE static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
+#define TABLE static __device__ const __align__(8) // not __constant__, which serves one lane's index at a time
 #define INFINITY __uint_as_float(0x7f800000)
 #define as_float __uint_as_float
 #define as_uint __float_as_uint
 #define clz __clz
+#define popcount __popc
 #define atomic_inc(counter) atomicAdd(counter, 1u)
 
 typedef struct {

@@ -12,6 +12,7 @@ typedef ulong Address;
 #define INLINE static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
+#define TABLE __constant
 #define make_uint2 (uint2)
 #define make_uint4 (uint4)
 #define make_float2 (float2)

@@ -22,8 +22,7 @@ INLINE StripScales load_strip_scales(u32 format, Strip strip) {
 
 // A bound on the magnitudes in row r.
 INLINE float largest_weight(u32 format, const StripScales *scales, u32 r) {
-    const BlockShape shape = shape_of(format);
-    const float levels = (float)(shape.zero ? shape.zero : 1u << (shape.low_bits + shape.high_bits));
+    const float levels = (float)level_reach(format);
     float largest = 0;
     UNROLLED(part, 4)
         largest =

@@ -107,8 +107,8 @@ INLINE Scale load_scale(u32 format, Strip s, u32 r, u32 part) {
     const u32 parts = shape_of(format).weights / 16, quarters = quarters_from(s.first, s.length),
               t = min(s.t, quarters - 1);
     if (!TILED) return block_scale(format, strip_block(format, s, r, part), parts < 4 ? 0 : s.t, part % parts);
-    const uint2 offsets =
-        tile_scale_offsets(format, quarters, 2 * s.g + r, parts < 4 ? t * (4 / parts) + part / parts : 0);
+    const u32 block = parts < 4 ? t * (4 / parts) + part / parts : parts < 16 ? t / (parts / 4) : 0;
+    const uint2 offsets = tile_scale_offsets(format, quarters, 2 * s.g + r, block);
     return part_scale(format, s.at[0] + offsets.x, s.at[0] + offsets.y, parts < 4 ? 0 : t, part % parts);
 }
 

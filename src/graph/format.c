@@ -12,3 +12,8 @@ const char *format_name(Format format) { return FORMATS[format].name; }
 const char *format_prefix(Format format) { return FORMATS[format].prefix; }
 const char *format_row(Format format) { return FORMATS[format].row; }
 const BlockShape *format_shape(Format format) { return &FORMATS[format].shape; }
+
+LevelTable *format_table(Format format) {
+    static LevelTable tables[FORMAT_COUNT];
+    return &tables[format];
+}

@@ -10,6 +10,15 @@ const BlockShape *format_shape(Format format);
 const char *format_prefix(Format format);
 const char *format_row(Format format);
 
+// The levels of a format's codebook or grid, four to a word. The host layer fills this in before it admits the format;
+// it stays empty for a format that needs none.
+typedef struct {
+    const u32 *words;
+    u32 count;
+} LevelTable;
+
+LevelTable *format_table(Format format);
+
 static inline bool is_block_format(Format format) { return format > FORMAT_I64; }
 static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_BF16; }
 

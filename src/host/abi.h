@@ -49,6 +49,14 @@ typedef struct {
     bool no_allocation;
 } HostContextParameters;
 
+typedef struct {
+    const char *name;
+    i64 weights, interleave;
+    size_t bytes;
+    bool is_quantized;
+    void (*to_float)(const void *blocks, float *values, i64 count);
+} HostTypeTraits;
+
 enum { HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
 enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_INTEGRATED_GPU = 2 };
 enum { HOST_USAGE_WEIGHTS = 1, HOST_USAGE_COMPUTE = 2 };
@@ -121,6 +129,7 @@ typedef enum { HOST_SLOTS(SLOT_ID) SLOT_COUNT } Slot;
     ROW(const char *, type_name, i32 type)                                                                             \
     ROW(size_t, type_size, i32 type)                                                                                   \
     ROW(i64, blck_size, i32 type)                                                                                      \
+    ROW(const HostTypeTraits *, get_type_traits, i32 type)                                                             \
     ROW(size_t, nbytes, const HostTensor *)                                                                            \
     ROW(size_t, tensor_overhead, void)                                                                                 \
     ROW(void *, init, HostContextParameters)                                                                           \

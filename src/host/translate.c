@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "host/level_tables.h"
 #include "host/objects.h"
 #include "ops/ops.h"
 
@@ -47,7 +48,7 @@ static Format format_named(i32 type) {
         const BlockShape *shape = format_shape(format);
         if (!strcasecmp(host.ggml.type_name(type), format_name(format)) && host.ggml.type_size(type) == shape->bytes &&
             host.ggml.blck_size(type) == shape->weights)
-            return format;
+            return learn_level_table(format, type) ? format : FORMAT_NONE;
     }
     return FORMAT_NONE;
 }

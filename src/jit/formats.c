@@ -11,17 +11,29 @@ FormatSet block_formats_of(const Variant *variant) {
 
 static bool is_any(const BlockShape *shape) { return shape; }
 static bool has_planes(const BlockShape *shape) { return shape->low_bits; }
+static bool lacks_planes(const BlockShape *shape) { return !shape->low_bits; }
 static bool has_codebook(const BlockShape *shape) { return shape->codebook; }
 
 void write_format_lists(FILE *out, const FormatSet *formats) {
     static const struct {
         const char *name;
         bool (*takes)(const BlockShape *);
-    } LISTS[] = {{"USED_FORMATS", is_any}, {"USED_WITH_PLANES", has_planes}, {"USED_WITH_CODEBOOK", has_codebook}};
+    } LISTS[] = {{"USED_FORMATS", is_any},
+                 {"USED_WITH_PLANES", has_planes},
+                 {"USED_WITHOUT_PLANES", lacks_planes},
+                 {"USED_WITH_CODEBOOK", has_codebook}};
     for (size_t i = 0; i < COUNT_OF(LISTS); i++) {
         fprintf(out, "#define %s(ROW)", LISTS[i].name);
         for (Format format = 0; format < FORMAT_COUNT; format++)
             if (formats->has[format] && LISTS[i].takes(format_shape(format))) fprintf(out, " %s", format_row(format));
         fputc('\n', out);
     }
+}
+
+void write_format_table(FILE *out, Format format) {
+    const LevelTable *table = format_table(format);
+    if (!table->count) return;
+    fprintf(out, "TABLE u32 %s_table[] = {", format_prefix(format));
+    for (u32 i = 0; i < table->count; i++) fprintf(out, "%s%#x,", i % 8 ? "" : "\n", table->words[i]);
+    fputs("};\n", out);
 }

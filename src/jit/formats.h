@@ -14,3 +14,6 @@ FormatSet block_formats_of(const Variant *variant);
 
 // The macros that kernels/formats/formats.h expects.
 void write_format_lists(FILE *out, const FormatSet *formats);
+
+// The array PREFIX_table, if the format has one.
+void write_format_table(FILE *out, Format format);

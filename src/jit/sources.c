@@ -51,8 +51,11 @@ static bool write_formats(FILE *out, const Variant *variant, bool *seen) {
     const FormatSet formats = block_formats_of(variant);
     write_format_lists(out, &formats);
     bool ok = write_file(out, "formats/pieces", "h", seen);
-    for (Format format = 0; ok && format < FORMAT_COUNT; format++)
-        if (formats.has[format]) ok = write_file(out, format_prefix(format), "h", seen);
+    for (Format format = 0; ok && format < FORMAT_COUNT; format++) {
+        if (!formats.has[format]) continue;
+        write_format_table(out, format);
+        ok = write_file(out, format_prefix(format), "h", seen);
+    }
     return ok;
 }
 

@@ -11,7 +11,7 @@ static bool is_readable(Format format) { return is_float_format(format) || is_bl
 
 static bool is_writable(Format format) {
     const BlockShape *shape = format_shape(format);
-    return is_float_format(format) || (shape->weights == QUANTIZED_RUN && !shape->codebook);
+    return is_float_format(format) || format == FORMAT_IQ4_NL || (shape->weights == QUANTIZED_RUN && !shape->codebook);
 }
 
 static const char *step_refusal(const Node *node) {
