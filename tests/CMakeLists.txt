@@ -9,7 +9,7 @@ add_executable(kiln-tests
     harness/arena.c harness/compare.c harness/graph.c harness/reference.c harness/runner.c harness/suite.c
     harness/values.c
     cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
-    cases/elementwise.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
+    cases/elementwise.c cases/formats.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
     cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c
     cases/training.c cases/coverage.c cases/op_table.c)
 add_dependencies(kiln-tests ggml-kiln)

@@ -37,5 +37,6 @@ void add_layer_cases(void);
 void add_expert_cases(void);
 void add_plan_cache_cases(void);
 void add_repack_cases(void);
+void add_format_cases(void);
 void add_backend_cases(void);
 void add_model_cases(void);

@@ -81,7 +81,32 @@ static void fill_blocks(Tensor *t, Random *random, float low, float high) {
     free(values);
 }
 
+static bool peaks_near_one(Type type, const void *block) {
+    float values[MAX_BLOCK], peak = 0;
+    ggml_get_type_traits(type)->to_float(block, values, ggml_blck_size(type));
+    for (int64_t i = 0, count = ggml_blck_size(type); i < count; i++) {
+        peak = isfinite(values[i]) ? fmaxf(peak, fabsf(values[i])) : INFINITY;
+    }
+    return peak > 0.5F && peak < 4;
+}
+
+void fill_random_bits(Tensor *t, Random *random) {
+    size_t block_size = ggml_type_size(t->type);
+    for (uint8_t *block = t->data, *end = block + ggml_nbytes(t); block < end; block += block_size) {
+        do {
+            for (size_t i = 0; i < block_size; i++) {
+                block[i] = (uint8_t)random_below(random, 256);
+            }
+        } while (!peaks_near_one(t->type, block));
+    }
+}
+
 void fill_random(Tensor *t, Random *random, float low, float high) {
+    // Quantizing to a grid takes seconds to set up, and may need an importance matrix. These ignore the range.
+    if (!strncmp(ggml_type_name(t->type), "iq", 2) && ggml_type_name(t->type)[2] < '4') {
+        fill_random_bits(t, random);
+        return;
+    }
     if (ggml_is_quantized(t->type)) {
         fill_blocks(t, random, low, high);
         return;

@@ -22,6 +22,8 @@ Tensor *new_tensor(struct ggml_context *ctx, Type type, const int64_t ne[GGML_MA
 
 // These take contiguous tensors.
 void fill_random(Tensor *t, Random *random, float low, float high);
+// Blocks of any bits that decode to a largest magnitude near one.
+void fill_random_bits(Tensor *t, Random *random);
 void set_element(Tensor *t, int64_t index, double value);
 
 // Reads one row of any layout. Rows count through dimensions 1, 2 and 3.

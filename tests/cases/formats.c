@@ -1,0 +1,60 @@
+// The block formats whose levels are unusual. Their weights are random bits, which reach codes that no quantizer picks.
+#include "cases.h"
+
+#include <string.h>
+
+// By name, since an older host lacks some.
+static const char *const names[] = {
+    "iq4_nl", "iq4_xs", "iq3_xxs", "iq3_s", "iq2_xxs", "iq2_xs", "iq2_s",
+    "iq1_s",  "iq1_m",  "tq2_0",   "tq1_0", "nvfp4",   "q1_0",   "q2_0",
+};
+
+// Where its blocks allow, a row ends in a short tile.
+static Tensor *weights(Graph *g, Type type) {
+    Tensor *w = matrix(g, type, ggml_blck_size(type) < 256 ? 384 : 512, 48);
+    if (g->step == 0) {
+        fill_random_bits(w, &g->random);
+    }
+    return w;
+}
+
+static void build_lookup(Graph *g, const void *params) {
+    Tensor *table = weights(g, *(const Type *)params);
+    expect(g, ggml_get_rows(g->ctx, table, indices(g, I32, DIMS(table->ne[1]), table->ne[1])));
+}
+
+// The runner reads the weights back at the end, which undoes their repacking.
+static void build_product(Graph *g, const void *params) {
+    Tensor *w = weights(g, *(const Type *)params);
+    expect(g, ggml_mul_mat(g->ctx, w, input(g, F32, DIMS(w->ne[0], g->step ? 9 : 1))));
+}
+
+static void build_cache_write(Graph *g, const void *params) {
+    Tensor *cache = input(g, *(const Type *)params, DIMS(192, 40));
+    Tensor *rows = input(g, F32, DIMS(192, 33));
+    memset(rows->data, 0, rows->nb[1]); // Zeros have no peak to scale by.
+    expect(g, ggml_set_rows(g->ctx, cache, rows, indices(g, I64, DIMS(33), 40)));
+}
+
+static void add_format(Type type) {
+    const char *name = ggml_type_name(type);
+    unsigned flags = type == GGML_TYPE_IQ4_NL || type == GGML_TYPE_IQ2_XS ? SAMPLE : 0;
+    add_case((Case){.build = build_lookup, PARAMS(type), F32_LIMIT}, "format/%s/get_rows", name);
+    add_case((Case){.build = build_product, PARAMS(type), product_limit(type), flags, .steps = 2}, "format/%s/product",
+             name);
+    if (type == GGML_TYPE_IQ4_NL) {
+        // A few of the fitted scales may round to the next half.
+        add_case((Case){.build = build_cache_write, PARAMS(type), rounding_limit(F16), flags}, "format/%s/set_rows",
+                 name);
+    }
+}
+
+void add_format_cases(void) {
+    for (Type type = 0; type < GGML_TYPE_COUNT; type++) {
+        for (size_t i = 0; i < COUNT(names); i++) {
+            if (ggml_blck_size(type) && !strcmp(ggml_type_name(type), names[i])) {
+                add_format(type);
+            }
+        }
+    }
+}
