@@ -29,6 +29,14 @@ static void build_product(Graph *g, const void *params) {
     expect(g, ggml_mul_mat(g->ctx, w, input(g, F32, DIMS(w->ne[0], g->step ? 9 : 1))));
 }
 
+// Models mix formats among the products that one launch takes.
+static void build_mixed(Graph *g, const void *params) {
+    Tensor *x = input(g, F32, DIMS(512));
+    FOR_EACH(Type, type, *(const Type(*)[3])params) {
+        expect(g, ggml_mul_mat(g->ctx, weights(g, *type), x));
+    }
+}
+
 static void build_cache_write(Graph *g, const void *params) {
     Tensor *cache = input(g, *(const Type *)params, DIMS(192, 40));
     Tensor *rows = input(g, F32, DIMS(192, 33));
@@ -50,6 +58,8 @@ static void add_format(Type type) {
 }
 
 void add_format_cases(void) {
+    static const Type mixed[3] = {GGML_TYPE_IQ2_XS, GGML_TYPE_IQ3_S, GGML_TYPE_IQ4_XS};
+    add_case((Case){.build = build_mixed, PARAMS(mixed), product_limit(mixed[0])}, "format/mixed/product");
     for (Type type = 0; type < GGML_TYPE_COUNT; type++) {
         for (size_t i = 0; i < COUNT(names); i++) {
             if (ggml_blck_size(type) && !strcmp(ggml_type_name(type), names[i])) {
