@@ -6,7 +6,7 @@
 
 // The constants JOB_0 to JOB_2 each hold one code: the source's format in the low byte, then these.
 enum {
-    JOB_RESULT_SHIFT = 8,
+    JOB_MIXED_SHIFT = 24, // log2 of the length of its Hadamard transforms; 0 for none
     JOB_NORMS = 1 << 16,
     JOB_GAINS = 1 << 17,
     JOB_ROTATES = 1 << 18,

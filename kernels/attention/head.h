@@ -40,6 +40,24 @@ typedef struct {
     u32 element[2 * HEAD_PAIRS]; // past the head's size for none
 } Head;
 
+// Hadamard transforms of `length` elements each. Every bit of an element's index is a bit of its lane or its register.
+INLINE void mix_head(Env env, u32 length, float *v) {
+    SPECIALIZED(bit, 6) {
+        if (2 * HEAD_LANES << bit > length) continue;
+        UNROLLED(i, 2 * HEAD_PAIRS) {
+            const u32 other = i ^ 1u << bit;
+            if (other < i || other >= 2 * HEAD_PAIRS) continue;
+            const float difference = v[i] - v[other];
+            v[i] += v[other], v[other] = difference;
+        }
+    }
+    UNROLLED(i, 2 * HEAD_PAIRS) {
+        for (u32 bit = 1; bit < HEAD_LANES; bit *= 2)
+            v[i] = across(env, v[i], bit) + (lane_index() & bit ? -v[i] : v[i]);
+        v[i] *= rsqrt((float)length);
+    }
+}
+
 // Lanes with nothing to do call this too, since it exchanges values.
 INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool active, LOCAL const float2 *turns) {
     const HeadJob *j = &a->jobs[job];
@@ -67,6 +85,7 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
         const float x = head.v[2 * i], y = head.v[2 * i + 1];
         head.v[2 * i] = x * turn.x - y * turn.y, head.v[2 * i + 1] = x * turn.y + y * turn.x;
     }
+    if (code >> JOB_MIXED_SHIFT) mix_head(env, 1u << (code >> JOB_MIXED_SHIFT), head.v);
     return head;
 }
 
@@ -74,8 +93,10 @@ INLINE i64 result_row(Env env, const HeadsArgs *a, u32 job, u32 token) {
     return job_code(job) & JOB_SCATTERS ? ((GLOBAL const i64 *)at(env, a->jobs[job].rows))[token] : token;
 }
 
+INLINE u32 result_format(u32 job) { return job == 0 ? FORMAT_OF_JOB_0 : job == 1 ? FORMAT_OF_JOB_1 : FORMAT_OF_JOB_2; }
+
 INLINE void store_head(Env env, const HeadsArgs *a, u32 job, Place place, i64 row, const Head *head) {
-    const u32 format = job_code(job) >> JOB_RESULT_SHIFT & 255;
+    const u32 format = result_format(job);
     GLOBAL u8 *result = row_at(env, &a->jobs[job].result, place.i[1], (u32)row, place.i[3]);
     UNROLLED(i, 2 * HEAD_PAIRS) {
         if (head->element[i] < a->jobs[job].size)

@@ -80,6 +80,7 @@
     ROW(LIGHTNING_INDEXER, indexer,    4, 0) \
     ROW(ROPE,              rope,       3, 15) \
     ROW(ROPE_BACK,         rope,       3, 15) \
+    ROW(HADAMARD,          hadamard,   1, 0) \
     ROW(MUL_MAT,           product,    2, 2) \
     ROW(MUL_MAT_ID,        product,    3, 2) \
     ROW(FLASH_ATTN_EXT,    attention,  5, 5)

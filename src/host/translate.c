@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "host/level_tables.h"
 #include "host/objects.h"
+#include "ops/heads.h"
 #include "ops/ops.h"
 
 #define KNOWN_IDS 256
@@ -71,6 +72,16 @@ static const HostTensor *source_of(const HostTensor *t, Op op, u32 i) {
 // A gate with one source takes the two halves of its rows.
 static bool splits_source(const HostTensor *t) { return outer_op(t) == IS_GATE && !t->sources[1]; }
 
+// A product's second parameter may promise that its matrix is Hadamard's, so that a fast transform can stand in.
+static bool is_hadamard(const Node *node) {
+    const View *matrix = &node->sources[0], *x = &node->sources[1];
+    const u64 length = x->extent[0];
+    return node->op == OP_MUL_MAT && node->parameters[1] == 1 && node->source_count == 2 &&
+           matrix->extent[1] == length && length >= SHORTEST_HADAMARD && length <= LARGEST_HEAD &&
+           power_of_two_from(length) == length && x->format == FORMAT_F32 && has_dense_rows(x) &&
+           has_dense_rows(&node->result);
+}
+
 // Without buffers, offsets and producers. Fills `tensors` with the host's tensor for each source.
 static void describe_node(const HostTensor *t, Node *node, const HostTensor **tensors) {
     const u32 outer = outer_op(t), skipped = outer == IS_UNARY ? 1 : outer == IS_GATE ? 2 : 0;
@@ -91,6 +102,9 @@ static void describe_node(const HostTensor *t, Node *node, const HostTensor **te
         node->sources[!t->parameters[1]].offset = node->result.extent[0] * node->sources[0].stride[0];
     }
     if (!known) node->op = OP_UNKNOWN;
+    if (!is_hadamard(node)) return;
+    node->op = OP_HADAMARD, node->source_count = 1, node->parameters[0] = node->parameters[1] = 0;
+    node->sources[0] = node->sources[1], node->sources[1] = (View){.producer = NO_NODE}, tensors[0] = tensors[1];
 }
 
 const char *tensor_refusal(const HostTensor *tensor) {

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/knob.h"
 #include "base/log.h"
 #include "base/os.h"
 #include "jit/disk_cache.h"
@@ -49,10 +48,6 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"DEPENDENT_LAUNCH", adapter->dependent_launch},
                                {"BULK_COPY", adapter->bulk_copy},
                                {"CPU", adapter->is_cpu},
-                               {"PROBE", knob("PROBE", 0)},
-                               {"FETCH_DELAY", knob("FDELAY", 2000)},
-                               {"FETCH_PACE", knob("FPACE", 190)},
-
                                {"TRACE", adapter->driver->stamps_in_kernels && trace_is_on()}};
     fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,
             adapter->driver_version, variant->kernel);

@@ -27,36 +27,32 @@ static const char *refusal(const Node *node) {
     return NULL;
 }
 
-// A prologue is a norm, its gain and a rope, and then a cache write or a scale. Not all of them need be there.
+// Rows of all heads, side by side, as heads.
+static View as_heads(const View *rows, const View *cached, u64 tokens) {
+    View heads = *rows;
+    memcpy(heads.extent, (u64[]){cached->extent[0], cached->extent[2], tokens, 1}, sizeof heads.extent);
+    heads.stride[1] = format_bytes(rows->format, cached->extent[0]), heads.stride[2] = rows->stride[1];
+    return heads;
+}
+
+// A prologue is a norm, its gain, a rope and a Hadamard transform, and then a cache write or a scale. Not all of them
+// need be there.
 static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
-    HeadWork work = {.source = b->nodes[chain->nodes[0]].sources[0]};
+    const Node *first = &b->nodes[chain->nodes[0]], *last = &b->nodes[chain_end(chain)];
+    HeadWork work = {.source = first->sources[0]};
     for (u32 i = 0; i < chain->count; i++) {
         const Node *node = &b->nodes[chain->nodes[i]];
         if (node->op == OP_RMS_NORM) work.norm = node;
         if (node->op == OP_MUL) work.gain = node;
-        if (node->op == OP_ROPE) work.rope = node;
-        if (node->op == OP_ROPE) work.result = node->result;
-        if (node->op != OP_SET_ROWS) continue;
-
-        const View *rows = &node->sources[0];
-        const u64 size = cached->extent[0], heads = cached->extent[2], bytes = format_bytes(node->result.format, 1);
-        work.rows = &node->sources[1];
-        work.result = (View){node->result.buffer,
-                             node->result.offset,
-                             {size, heads, 2, 1},
-                             {bytes, size * bytes, node->result.stride[1]},
-                             node->result.format,
-                             false,
-                             NO_NODE};
-        if (i == 0)
-            work.source = (View){rows->buffer,
-                                 rows->offset,
-                                 {size, heads, rows->extent[1], 1},
-                                 {rows->stride[0], size * rows->stride[0], rows->stride[1]},
-                                 rows->format,
-                                 false,
-                                 NO_NODE};
+        if (node->op == OP_ROPE) work.rope = node, work.result = node->result;
+        if (node->op == OP_HADAMARD) work.hadamard = node;
     }
+    if (last->op != OP_SET_ROWS) return work;
+    const View *rows = &last->sources[0];
+    work.rows = &last->sources[1];
+    work.result = as_heads(&last->result, cached, 2); // more than one, so that the stride stays
+    if (first == last) work.source = as_heads(rows, cached, rows->extent[1]);
+    if (first == work.hadamard) work.source = reshaped(&work.source, as_heads(rows, cached, rows->extent[1]).extent);
     return work;
 }
 

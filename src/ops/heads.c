@@ -68,8 +68,14 @@ static Rotation rotation_of(Builder *b, const Node *rope) {
     return r;
 }
 
+bool mixes_in_registers(u64 length, u64 size, const Node *rope) {
+    if (!rope || rope->parameters[MODE] == MODE_ADJACENT) return size % length == 0;
+    return length == size && 2 * (u64)rotated_pairs(rope) == size;
+}
+
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args) {
     static const char *const NAMES[MAX_JOBS] = {"JOB_0", "JOB_1", "JOB_2"};
+    static const char *const FORMATS[MAX_JOBS] = {"FORMAT_OF_JOB_0", "FORMAT_OF_JOB_1", "FORMAT_OF_JOB_2"};
     const Node *rope = NULL;
     u64 size = 1;
     for (u32 i = 0; i < count; i++) {
@@ -82,13 +88,15 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
                                   .size = (u32)w->source.extent[0],
                                   .heads = (u32)w->source.extent[1]};
         constant(b, NAMES[i],
-                 w->source.format | w->result.format << JOB_RESULT_SHIFT | (w->norm ? JOB_NORMS : 0) |
-                     (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) | (w->rows ? JOB_SCATTERS : 0) |
-                     (w->rope && w->rope->op == OP_ROPE_BACK ? JOB_REVERSES : 0));
+                 w->source.format |
+                     (w->hadamard ? __builtin_ctzll(w->hadamard->result.extent[0]) << JOB_MIXED_SHIFT : 0) |
+                     (w->norm ? JOB_NORMS : 0) | (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) |
+                     (w->rows ? JOB_SCATTERS : 0) | (w->rope && w->rope->op == OP_ROPE_BACK ? JOB_REVERSES : 0));
+        constant(b, FORMATS[i], w->result.format);
         if (w->rope) rope = w->rope;
         size = larger(size, w->source.extent[0]);
     }
-    for (u32 i = count; i < MAX_JOBS; i++) constant(b, NAMES[i], 0);
+    for (u32 i = count; i < MAX_JOBS; i++) constant(b, NAMES[i], 0), constant(b, FORMATS[i], FORMAT_NONE);
     if (rope) args->rotation = rotation_of(b, rope);
     constant(b, "HEAD_LANES", lanes);
     constant(b, "HEAD_PAIRS", divide_up(size, 2 * lanes));
@@ -104,8 +112,12 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     HeadsArgs args = {.tokens = (u32)work->source.extent[2],
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
     describe_heads(b, work, count, HEAD_LANES, &args);
-    const Grid grid = {
-        .groups = tokens * args.shares, .threads = threads, .shared_bytes = 2 * sizeof(float) * args.rotation.pairs};
+    u64 size = 0;
+    for (u32 i = 0; i < count; i++) size = larger(size, round_up(work[i].source.extent[0], 2 * (u64)HEAD_LANES));
+    const u64 exchanged = count > 1 ? threads / HEAD_LANES * size : 0; // for rounding a cache's blocks
+    const Grid grid = {.groups = tokens * args.shares,
+                       .threads = threads,
+                       .shared_bytes = (2 * (u64)args.rotation.pairs + exchanged) * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

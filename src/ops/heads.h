@@ -5,15 +5,19 @@
 #include "ops/builder.h"
 
 #define LARGEST_HEAD 1024
+#define SHORTEST_HADAMARD 64
 
 typedef struct {
-    const Node *norm, *gain, *rope; // each may be absent
-    View source, result;            // by element, head, token and batch
-    const View *rows;               // where each token's result goes; may be absent
+    const Node *norm, *gain, *rope, *hadamard; // each may be absent
+    View source, result;                       // by element, head, token and batch
+    const View *rows;                          // where each token's result goes; may be absent
 } HeadWork;
 
 // True if two ROPE nodes turn by the same angles.
 bool same_rotation(const Node *a, const Node *b);
+
+// True if a job can transform that many elements at a time, in heads of that size that the rope, if any, has turned.
+bool mixes_in_registers(u64 length, u64 size, const Node *rope);
 
 // For the launch being drafted, in which so many lanes share a head.
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args);

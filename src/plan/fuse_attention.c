@@ -1,4 +1,5 @@
-// Attention absorbs the norm and rope of its queries and keys, and the writes into both caches.
+// Attention absorbs the norm, rope and Hadamard transform of its queries, keys and values, and the writes into both
+// caches.
 #include "ops/heads.h"
 #include "plan/grouping.h"
 
@@ -24,22 +25,33 @@ static bool has_heads(const Node *rope, u64 size, u64 heads, u64 tokens) {
     return rope->op == OP_ROPE && same_extents(&rope->result, &expected);
 }
 
+// If node n is that op, takes it as `found` and moves on to the node that made its source.
+static i32 step_back(const Grouping *g, i32 n, Op op, i32 *found) {
+    *found = n != NO_NODE && g->nodes[n].op == op && is_contiguous(&g->nodes[n].sources[0]) ? n : NO_NODE;
+    return *found == NO_NODE ? n : absorbable_producer(g, &g->nodes[n].sources[0], 1);
+}
+
+static bool absorbs_hadamard(const Grouping *g, i32 hadamard, u64 size, i32 rope) {
+    return hadamard == NO_NODE ||
+           mixes_in_registers(g->nodes[hadamard].result.extent[0], size, rope == NO_NODE ? NULL : &g->nodes[rope]);
+}
+
 // The queries are the rope's result with heads and tokens exchanged, and its tokens dealt to the sequences.
-// They may have been scaled. Returns the rope.
+// They may have been transformed and scaled. Returns the rope.
 static i32 add_queries(const Grouping *g, const View *queries, Chain *chain) {
     View by_head = *queries;
     by_head.extent[1] = queries->extent[2], by_head.extent[2] = queries->extent[1];
     by_head.stride[1] = queries->stride[2], by_head.stride[2] = queries->stride[1];
-    i32 rope = absorbable_producer(g, &by_head, 1), scale = NO_NODE;
-    if (rope != NO_NODE && g->nodes[rope].op == OP_SCALE && float_parameter(&g->nodes[rope], 1) == 0) {
-        scale = rope;
-        rope = is_contiguous(&g->nodes[scale].sources[0]) ? absorbable_producer(g, &g->nodes[scale].sources[0], 1)
-                                                          : NO_NODE;
-    }
+    i32 scale, hadamard;
+    const i32 unscaled = step_back(g, absorbable_producer(g, &by_head, 1), OP_SCALE, &scale),
+              rope = step_back(g, unscaled, OP_HADAMARD, &hadamard);
     if (rope == NO_NODE || !is_contiguous(&by_head) ||
-        !has_heads(&g->nodes[rope], by_head.extent[0], by_head.extent[1], by_head.extent[2] * by_head.extent[3]))
+        (scale != NO_NODE && float_parameter(&g->nodes[scale], 1) != 0) ||
+        !has_heads(&g->nodes[rope], by_head.extent[0], by_head.extent[1], by_head.extent[2] * by_head.extent[3]) ||
+        !absorbs_hadamard(g, hadamard, by_head.extent[0], rope))
         return NO_NODE;
     add_rope(g, rope, chain);
+    if (hadamard != NO_NODE) chain_add(chain, hadamard);
     if (scale != NO_NODE) chain_add(chain, scale);
     return rope;
 }
@@ -56,13 +68,17 @@ static bool add_cache_write(const Grouping *g, i32 attention, const View *cached
     const u64 tokens = query_rope->result.extent[2];
     const View expected = {.extent = {cached->extent[0] * cached->extent[2], tokens, 1, 1}};
     if (!same_extents(rows, &expected) || !is_float_format(rows->format) || !has_dense_rows(rows) ||
-        !is_float_format(cache->format) || !has_dense_rows(cache) || indices->format != FORMAT_I64 ||
+        cache->format != cached->format || !has_dense_rows(cache) || indices->format != FORMAT_I64 ||
         !has_dense_rows(indices))
         return false;
-    const i32 rope = absorbable_producer(g, rows, 1);
-    if (rope != NO_NODE && has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) &&
-        same_rotation(&g->nodes[rope], query_rope))
-        add_rope(g, rope, chain);
+    i32 hadamard, rope = step_back(g, absorbable_producer(g, rows, 1), OP_HADAMARD, &hadamard);
+    if (rope != NO_NODE && !(has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) &&
+                             same_rotation(&g->nodes[rope], query_rope)))
+        rope = NO_NODE;
+    if (absorbs_hadamard(g, hadamard, cached->extent[0], rope)) {
+        if (rope != NO_NODE) add_rope(g, rope, chain);
+        if (hadamard != NO_NODE) chain_add(chain, hadamard);
+    }
     chain_add(chain, n);
     return true;
 }

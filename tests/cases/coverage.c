@@ -34,7 +34,9 @@ static void strike_out_nodes(Missing *missing, const Case *test) {
         ggml_build_forward_expand(graph, g.results[i]);
     }
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
-        strike_out(missing, ggml_op_desc(ggml_graph_node(graph, i)));
+        const Tensor *node = ggml_graph_node(graph, i);
+        bool hinted = node->op == GGML_OP_MUL_MAT && node->op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
+        strike_out(missing, hinted ? "HADAMARD" : ggml_op_desc(node));
     }
     for (const Slot *slot = g.slots; slot < g.slots + g.slot_count; slot++) {
         if (slot->role != COMPUTED) {

@@ -13,6 +13,7 @@ typedef enum Twist {
     SECTIONS,     // Rope has four positions for each token.
     FACTORS,      // Rope has frequency factors and YaRN.
     SCALED,       // The queries are scaled after their rope.
+    MIXED,        // Heads go through Hadamard transforms, as they do around a quantized cache.
     OBSERVED,     // Results that are usually fused away are outputs.
     REREAD,       // They have a second reader.
     SHARED_CACHE, // The tokens belong to different sequences in one cache.
@@ -69,6 +70,9 @@ static const Layer layers[] = {
     {"3-streams", &llama, {Q4_K, Q6_K, Q6_K}, 1, 255, 3, .streams = 3},
     {"2-streams-of-20", &qwen3, {Q8_0, Q8_0, Q8_0}, 20, 9, 1, .streams = 2},
     {"decode-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 2, .quantized_cache = true},
+    {"decode-mixed", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED, .quantized_cache = true},
+    {"40-tokens-mixed", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, MIXED, .quantized_cache = true},
+    {"decode-mixed-f16-cache", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED},
     {"40-tokens-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, .quantized_cache = true},
 
     {"decode", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 1022, 4, .flags = LARGE},
@@ -189,18 +193,32 @@ static Tensor *attend(const Batch *b, Tensor *q, Tensor *k, Tensor *v) {
     return ggml_cont_2d(ctx, ggml_permute(ctx, y, 0, 2, 1, 3), width, b->tokens);
 }
 
+static Tensor *mixed(const Batch *b, Tensor *x, int64_t length) {
+    if (b->layer->twist != MIXED) {
+        return x;
+    }
+    struct ggml_context *ctx = b->g->ctx;
+    Tensor *hadamard = input(b->g, F32, DIMS(length, length));
+    for (int64_t i = 0; i < length * length; i++) {
+        set_element(hadamard, i, (__builtin_parityll(i / length & i % length) ? -1 : 1) / sqrt((double)length));
+    }
+    Tensor *y = ggml_mul_mat(ctx, hadamard, ggml_reshape_2d(ctx, x, length, ggml_nelements(x) / length));
+    ggml_mul_mat_set_hint(y, GGML_HINT_SRC0_IS_HADAMARD);
+    return ggml_reshape_3d(ctx, y, x->ne[0], x->ne[1], x->ne[2]);
+}
+
 static Tensor *attention_block(Batch *b, Tensor *x) {
     const Layer *p = b->layer;
     Tensor *n = normed(b, x);
     Tensor *q = rotate(b, project_heads(b, p->formats.main, n, p->arch->heads));
-    q = p->twist == SCALED ? ggml_scale(b->g->ctx, q, 1.5F) : q;
-    Tensor *v = project_heads(b, p->formats.value, n, p->arch->groups);
+    q = p->twist == SCALED ? ggml_scale(b->g->ctx, q, 1.5F) : mixed(b, q, p->arch->head_size);
+    Tensor *v = mixed(b, project_heads(b, p->formats.value, n, p->arch->groups), 64);
     Tensor *unrotated = project_heads(b, p->formats.main, n, p->arch->groups);
-    Tensor *k = rotate(b, unrotated);
+    Tensor *k = mixed(b, rotate(b, unrotated), p->arch->head_size);
     schedule(b->g, q);
     schedule(b->g, v);
     schedule(b->g, k);
-    Tensor *y = project(b->g, p->formats.main, attend(b, q, k, v), p->arch->width);
+    Tensor *y = project(b->g, p->formats.main, mixed(b, attend(b, q, k, v), 64), p->arch->width);
     b->inner[0] = unrotated;
     b->inner[1] = k;
     b->inner[2] = v;
