@@ -70,7 +70,8 @@ static bool print_family(Op op, const glob_t *files) {
         if ((found = strstr(text, definition))) {
             printf("\n### %s\n\n", FAMILIES[op]);
             print_ops(family_of(op));
-            printf("\n\n`%s` declines a node because:\n\n", files->gl_pathv[i]);
+            if (strstr(text, "refusal(const ")) printf("\n\n`%s` declines a node because:\n", files->gl_pathv[i]);
+            putchar('\n');
             print_reasons(text);
         }
         free(text);

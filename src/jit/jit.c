@@ -76,11 +76,6 @@ static bool load_program(Batch *batch, const char *source, Hash key, Program *pr
 
     binary = (Binary){0};
     batch->compiled++;
-    if (getenv("K_DUMP")) {
-        char path[256];
-        snprintf(path, sizeof path, "%s/%s_%08x.cu", getenv("K_DUMP"), program->name, (u32)key.low);
-        os_replace_file(path, source, strlen(source));
-    }
     if (adapter->driver->compile(adapter, program->name, source, &binary)) {
         loaded = adapter->driver->load(adapter, binary, program);
         if (loaded) disk_cache_write(key, binary);

@@ -1,5 +1,4 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
-#include <stdlib.h>
 #include "ops/product.h"
 
 #define MOST_COLUMNS 4
@@ -56,13 +55,8 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
     if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
     s->shares = adapter->units / launch_sets(p, s), s->resident = true;
     s->warps = format_shape(p->weights[0].format)->codebook ? 12 : 8;
-    if (!choose_depth(p, resident_shared_limit(adapter), s)) return false;
-    Shape fewer = *s;
-    fewer.warps--;
-    if (getenv("K_SEVEN") && s->depth < 4 && choose_depth(p, resident_shared_limit(adapter), &fewer) &&
-        fewer.warps * fewer.depth > s->warps * s->depth)
-        *s = fewer;
-    return true;
+    if (p->dense && share_bands(p, s) * p->tiles > 2 * s->warps) s->warps = 7; // makes room for a third slot
+    return choose_depth(p, resident_shared_limit(adapter), s);
 }
 
 // Several work-groups on each unit hide the latency of direct loads.
