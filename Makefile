@@ -42,7 +42,7 @@ demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
 
 test: $(MODEL_PACKAGES) $(call pip,pytest) with-tests prefix-opencl prefix-nvrtc
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
-	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --output-on-failure --no-tests=error
+	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(ON_DEVICE) $(PY) -m pytest
 
 bench: all prefix-llama $(call pip,numpy)

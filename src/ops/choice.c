@@ -9,8 +9,8 @@
 
 bool emit_choice(Builder *b, const Fusion *fusion) {
     const Node *sort = &b->nodes[fusion->after[0].nodes[0]], *lookup = &b->nodes[fusion->after[1].nodes[0]];
-    const Node *scores = fusion->before[0].count ? &b->nodes[fusion->before[0].nodes[0]] : NULL;
-    const Node *bias = fusion->before[1].count ? &b->nodes[fusion->before[1].nodes[0]] : NULL;
+    const Chain *scoring = &fusion->before[0], *biasing = &fusion->before[1];
+    const Node *first = &b->nodes[(scoring->count ? scoring : biasing->count ? biasing : &fusion->after[0])->nodes[0]];
     start_launch(b, "choice");
     ChoiceArgs args = {.logits = address_of(b, &(scores ? scores
                                                  : bias ? bias
