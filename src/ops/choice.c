@@ -12,11 +12,8 @@ bool emit_choice(Builder *b, const Fusion *fusion) {
     const Chain *scoring = &fusion->before[0], *biasing = &fusion->before[1];
     const Node *first = &b->nodes[(scoring->count ? scoring : biasing->count ? biasing : &fusion->after[0])->nodes[0]];
     start_launch(b, "choice");
-    ChoiceArgs args = {.logits = address_of(b, &(scores ? scores
-                                                 : bias ? bias
-                                                        : sort)
-                                                    ->sources[0]),
-                       .bias = bias ? address_of(b, &bias->sources[1]) : 0,
+    ChoiceArgs args = {.logits = address_of(b, &first->sources[0]),
+                       .bias = biasing->count ? address_of(b, &b->nodes[biasing->nodes[0]].sources[1]) : 0,
                        .order = address_of(b, &sort->result),
                        .weights = address_of(b, &b->nodes[chain_end(&fusion->after[1])].result),
                        .chosen = (u32)lookup->result.extent[1],
@@ -35,11 +32,9 @@ bool emit_choice(Builder *b, const Fusion *fusion) {
     const u64 team = b->adapter->ptx && experts <= 128 && tokens <= b->adapter->units ? 4 : 1;
     constant(b, "EXPERTS", experts);
     constant(b, "TEAM", team);
-    constant(b, "SCORES",
-             !scores                     ? SCORES_AS_GIVEN
-             : scores->op == OP_SOFT_MAX ? SCORES_BY_SOFTMAX
-                                         : SCORES_BY_SIGMOID);
-    constant(b, "BIASED", bias != NULL);
+    const u32 scores = first->op == OP_SOFT_MAX ? SCORES_BY_SOFTMAX : SCORES_BY_SIGMOID;
+    constant(b, "SCORES", scoring->count ? scores : SCORES_AS_GIVEN);
+    constant(b, "BIASED", biasing->count);
     constant(b, "WEIGHTS", weights);
     const Grid grid = {
         .groups = tokens, .threads = round_up(experts * team, 32), .shared_bytes = 3 * experts * sizeof(float)};
