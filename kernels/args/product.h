@@ -17,6 +17,7 @@ enum {
 #define BYTE_RECORD 384u
 #define HALF_RECORD 512u
 #define FLOAT_RECORD 1024u
+#define FLOAT_CHUNK 128u      // of the length, which an F32 product stages at a time: four values for each lane
 #define DENSE_PAIR_PITCH 320u // of two rows of a slab in shared memory; the padding spreads the banks
 #define IMAGE_ROW 128u        // bytes of one column in one slab of an image
 

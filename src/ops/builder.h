@@ -13,6 +13,13 @@ typedef struct {
     size_t launch;
 } Write;
 
+// Pairs of slot and token that were sorted by expert, at an offset in scratch memory.
+typedef struct {
+    View ids;
+    u64 experts, width, offset;
+    size_t end; // of the launches that have used them
+} Route;
+
 typedef struct {
     const Adapter *adapter;
     Heap *heap;
@@ -25,6 +32,7 @@ typedef struct {
     struct {
         size_t launch, offset; // of a Lookahead in that launch's arguments; 0 for none
     } lookahead;
+    Route last_route;
     Draft draft;
 } Builder;
 

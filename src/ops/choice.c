@@ -29,7 +29,7 @@ bool emit_choice(Builder *b, const Fusion *fusion) {
         if (node->op == OP_SCALE) args.scale = float_parameter(node, 0), args.addend = float_parameter(node, 1);
     }
     const u64 experts = sort->result.extent[0], tokens = view_rows(&sort->result);
-    const u64 team = b->adapter->ptx && experts <= 128 && tokens <= b->adapter->units ? 4 : 1;
+    const u64 team = b->adapter->ptx && experts <= 128 ? 4 : 1;
     constant(b, "EXPERTS", experts);
     constant(b, "TEAM", team);
     const u32 scores = first->op == OP_SOFT_MAX ? SCORES_BY_SOFTMAX : SCORES_BY_SIGMOID;

@@ -139,7 +139,8 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     const u64 *extent = p->first->result.extent;
     const bool narrow = packing == PACK_HALVES; // then it must fit beside two resident products
     const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx && !narrow ? 512 : 256;
-    const u64 threads = clamped(power_of_two_from(p->tiles * (narrow ? 16 : 8)), 32, most_threads);
+    const u64 tile_threads = packed->column_of_pair.format ? 8 : narrow || packing == PACK_IMAGE ? 16 : 32;
+    const u64 threads = clamped(power_of_two_from(p->tiles * tile_threads), 32, most_threads);
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
     packed->factors = temporary(b, packed->columns * sizeof(float));
     start_launch(b, "pack");
@@ -196,7 +197,7 @@ static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
     if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
-        return emit_matvec(b, p);
+        return p->dense && !p->routes && p->columns >= NARROW_COLUMNS ? emit_float_product(b, p) : emit_matvec(b, p);
     return p->batches == 1 && p->columns <= NARROW_COLUMNS ? emit_narrow_product(b, p) : emit_tile_product(b, p);
 }
 

@@ -1,4 +1,4 @@
-// Launches the products that use a tile multiply.
+// Launches the products that cut their results into tiles.
 #include "ops/tiling.h"
 
 #define THREADS 128
@@ -15,6 +15,13 @@ static void describe_routes(Builder *b, const Workspace *w, Routes *routes) {
     routes->tile_count = address_of(b, &w->tile_count);
 }
 
+// The products of one layer follow each other, so the sorted pairs are usually still in scratch memory.
+static bool already_routed(const Builder *b, const Product *p, u64 width, const Workspace *w) {
+    return b->last_route.end == b->launches.count && same_view(&b->last_route.ids, p->routes) &&
+           !written_by_last_launch(b, p->routes) && b->last_route.experts == p->weights[0].extent[2] &&
+           b->last_route.width == width && b->last_route.offset == w->packed.column_of_pair.offset;
+}
+
 // Each expert, and the set of pairs that have none, may end in a partial tile.
 static bool emit_route(Builder *b, const Product *p, u64 width, Workspace *w) {
     const u64 tiles = p->batches / width + smaller(p->weights[0].extent[2] + 1, p->batches);
@@ -23,6 +30,8 @@ static bool emit_route(Builder *b, const Product *p, u64 width, Workspace *w) {
     w->pair_of_column = temporary(b, w->packed.columns * sizeof(u32));
     w->expert_of_tile = temporary(b, tiles * sizeof(u32));
     w->tile_count = temporary(b, sizeof(u32));
+    if (already_routed(b, p, width, w)) return true;
+    b->last_route = (Route){*p->routes, p->weights[0].extent[2], width, w->packed.column_of_pair.offset, 0};
     start_launch(b, "route");
     constant(b, "WIDTH", width);
     RouteArgs args = {describe_ids(b, p), (u32)p->routes->extent[0], (u32)p->routes->extent[1]};
@@ -77,10 +86,30 @@ bool emit_tile_product(Builder *b, const Product *p) {
     const Grid grid =
         t.wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};
     if (!submit_launch(b, grid, &args, sizeof args)) return false;
+    if (p->routes) b->last_route.end = b->launches.count;
     if (t.splits == 1) return true;
 
     start_tiles(b, "sum_splits", p, &t, &w, &args);
     return submit_launch(
         b, (Grid){.groups = divide_up(rows, 4 * (u64)THREADS) * p->columns * p->batches, .threads = THREADS}, &args,
         sizeof args);
+}
+
+// Shared memory holds a chunk of each row and column, and at the end the warps' sums.
+bool emit_float_product(Builder *b, const Product *p) {
+    const u64 bands = 2, rows = bands * BAND_ROWS, width = 16, warps = b->adapter->is_cpu ? 1 : p->gated ? 4 : 8;
+    PackedInput packed = {.batch_columns = round_up(p->columns, width),
+                          .columns = round_up(p->columns, width) * p->batches};
+    if (!emit_pack(b, p, PACK_FLOATS, &packed)) return false;
+    ProductArgs args;
+    start_product(b, "float_product", p, bands, &args);
+    args.packed = describe_packed(b, &packed);
+    constant(b, "WIDTH", width);
+    Grid grid = {.groups = args.bands / bands * (packed.columns / width),
+                 .threads = 32 * warps,
+                 .shared_bytes = (rows + width) * (FLOAT_CHUNK + 4) * sizeof(float)};
+    // Work-groups that start early would crowd onto the units that are free first.
+    if (b->adapter->dependent_launch && grid.groups <= b->adapter->units)
+        grid.shared_bytes = larger(grid.shared_bytes, b->adapter->unit_shared_bytes / 2);
+    return submit_launch(b, grid, &args, sizeof args);
 }

@@ -30,7 +30,7 @@ u64 row_tiles(const Product *p, const Tiling *t) {
 // The choice depends on a bucket of the column count, so that a server soon stops compiling.
 static u64 typical_columns(const Product *p) {
     const u64 columns = p->routes ? divide_up(p->batches * 5, experts(p) * 4) : p->columns;
-    return columns <= 64 ? power_of_two_from(columns) : round_up(columns, 64);
+    return columns <= 64 ? power_of_two_from(columns) : round_up(columns, columns <= 96 ? 32 : 64);
 }
 
 static u64 unsplit_items(const Product *p, const Tiling *t) {
@@ -88,9 +88,11 @@ static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
     Tiling t = {.wgmma = true}, best = t;
     u64 least = UINT64_MAX;
     const u64 most_splits = p->routes ? 1 : smaller(p->tiles, MOST_SPLITS);
-    for (t.width = 16; t.width <= clamped(power_of_two_from(typical_columns(p)), 16, 256); t.width *= 2)
+    const u64 widest = typical_columns(p) == 96 ? 96 : clamped(power_of_two_from(typical_columns(p)), 16, 256);
+    for (u64 width = 16; width < 2 * widest; width *= 2)
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
+                t.width = smaller(width, widest);
                 const u64 splits =
                     fits_wgmma(adapter, p, &t) ? clamped(adapter->units / unsplit_items(p, &t), 1, most_splits) : 0;
                 for (t.splits = 1; t.splits <= splits; t.splits++) {

@@ -72,12 +72,16 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
     const bool known = take->last_use && same_hash(take->outline, plan->outline);
     if (!known) clear_take(take, driver);
     take->outline = plan->outline, take->last_use = ++replayer->clock;
-    if (!(known && enabled(FEATURE_REPLAY)) && !trace_is_on())
-        return driver->launch(queue, plan->launches, plan->count);
+
+    // An outline is recorded at its second run, while the device is busy with that run.
+    const bool direct = !take->recording && !trace_is_on();
+    if (direct && !driver->launch(queue, plan->launches, plan->count)) return false;
+    if (direct && !(known && enabled(FEATURE_REPLAY))) return true;
 
     const bool ready =
         !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
     take->plan_id = plan_id;
+    if (ready && direct) return true;
     if (ready) return driver->replay(take->recording) && (!trace_is_on() || trace_run(device, take->recording, plan));
     clear_take(take, driver);
     return false;
