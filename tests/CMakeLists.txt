@@ -11,7 +11,7 @@ add_executable(kiln-tests
     cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
     cases/elementwise.c cases/formats.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
     cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c
-    cases/training.c cases/coverage.c cases/op_table.c)
+    cases/training.c cases/coverage.c cases/op_table.c cases/random.c)
 add_dependencies(kiln-tests ggml-kiln)
 set_target_properties(kiln-tests PROPERTIES C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kiln-tests PRIVATE _GNU_SOURCE)
@@ -42,8 +42,8 @@ function(add_suite_run name seconds)
 endfunction()
 
 # Together these run every quick case once with the default settings.
-set(families product fusion op model attention)
-set(family_seconds 100 90 40 25 15)
+set(families product fusion op model attention random)
+set(family_seconds 100 90 40 25 15 45)
 foreach(family seconds IN ZIP_LISTS families family_seconds)
     add_suite_run(${family} ${seconds} CASES --quick ${family}/*)
     list(APPEND named_families --skip ${family}/*)

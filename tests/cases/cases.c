@@ -32,6 +32,7 @@ void add_all_cases(void) {
     add_layer_cases();
     add_expert_cases();
     add_plan_cache_cases();
+    add_random_cases();
     add_repack_cases();
     add_format_cases();
     add_backend_cases();

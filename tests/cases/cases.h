@@ -36,6 +36,7 @@ void add_fusion_cases(void);
 void add_layer_cases(void);
 void add_expert_cases(void);
 void add_plan_cache_cases(void);
+void add_random_cases(void);
 void add_repack_cases(void);
 void add_format_cases(void);
 void add_backend_cases(void);

@@ -15,7 +15,7 @@ Slot *slot_of(Graph *g, Tensor *t) {
     return &g->slots[g->slot_count++];
 }
 
-static Tensor *owner(Tensor *t) { return t->view_src ? t->view_src : t; }
+Tensor *owner(Tensor *t) { return t->view_src ? t->view_src : t; }
 
 Tensor *within(Graph *g, Tensor *t, float low, float high) {
     fill_random(owner(t), &g->random, low, high);

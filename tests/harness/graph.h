@@ -3,7 +3,7 @@
 
 #include "values.h"
 
-enum { MAX_SLOTS = 256, MAX_KEPT = 32, MAX_RESULTS = 16 };
+enum { MAX_SLOTS = 256, MAX_KEPT = 32, MAX_RESULTS = 64 };
 
 typedef enum Role {
     COMPUTED,
@@ -74,5 +74,7 @@ void expect(Graph *g, Tensor *t);
 // Ends the graph with an unrelated node. The sources of a last node must be written, which bars fusing them with it.
 void end_with_filler(Graph *g);
 
+// The tensor that `t` is a view of, or else `t`.
+Tensor *owner(Tensor *t);
 // Finds the slot of a tensor of `g->ctx`, making one if need be.
 Slot *slot_of(Graph *g, Tensor *t);

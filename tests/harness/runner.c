@@ -187,6 +187,23 @@ static void compute_and_check(Step *s) {
     }
 }
 
+static void print_tensor(const Tensor *t) {
+    fprintf(stderr, " %s%s %s[%d,%d] at %p", t->name, t->flags & GGML_TENSOR_FLAG_OUTPUT ? " (output)" : "",
+            ggml_type_name(t->type), (int)t->ne[0], (int)ggml_nrows(t), t->data);
+}
+
+static void print_graph(struct ggml_cgraph *graph) {
+    for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
+        const Tensor *node = ggml_graph_node(graph, i);
+        print_tensor(node);
+        for (int j = 0; j < GGML_MAX_SRC && node->src[j]; j++) {
+            fputs(j ? "," : " <-", stderr);
+            print_tensor(node->src[j]);
+        }
+        fputc('\n', stderr);
+    }
+}
+
 static void step_free(Step *s) {
     arena_close(&s->arena);
     for (int i = 0; i < s->g.slot_count; i++) {
@@ -217,6 +234,9 @@ void run_step(Runner *runner, int step) {
     place_on_device(&s);
     if (check_support(&s) && !has_failed()) {
         compute_and_check(&s);
+    }
+    if (has_failed() && test->flags & PRINTED) {
+        print_graph(s.device_graph);
     }
     step_free(&s);
 }

@@ -38,6 +38,7 @@ enum {
     ALIASED = 1 << 2,   // Placed by the host's graph allocator, which reuses addresses, instead of between guards.
     DECLINED = 1 << 3,  // The device must refuse the graph's last node.
     KILN_ONLY = 1 << 4, // A promise that other backends do not make.
+    PRINTED = 1 << 5,   // A failure prints the graph, which cannot be read off the builder.
 };
 
 // Set `build` for a graph to compare with the reference, or `run` for a case that makes its own checks.
