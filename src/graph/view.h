@@ -36,6 +36,9 @@ bool has_extents(const View *view, u64 e0, u64 e1, u64 e2, u64 e3);
 // The same elements, in the same order.
 bool same_view(const View *a, const View *b);
 
+// For two sources. An address is reused, so the same view may hold different results at different times.
+static inline bool same_value(const View *a, const View *b) { return a->producer == b->producer && same_view(a, b); }
+
 bool has_dense_rows(const View *v);
 bool is_contiguous(const View *v);
 

@@ -37,8 +37,8 @@ static u32 rotated_pairs(const Node *rope) {
 }
 
 bool same_rotation(const Node *a, const Node *b) {
-    return !memcmp(a->parameters, b->parameters, sizeof a->parameters) && same_view(&a->sources[1], &b->sources[1]) &&
-           same_view(&a->sources[2], &b->sources[2]);
+    return !memcmp(a->parameters, b->parameters, sizeof a->parameters) && same_value(&a->sources[1], &b->sources[1]) &&
+           same_value(&a->sources[2], &b->sources[2]);
 }
 
 // The pair that turns so many times over the context that the model was trained on.

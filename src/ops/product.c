@@ -32,7 +32,7 @@ bool products_combine(const Node *a, const Node *b) {
                            ? is_block_format(y->format)
                            : x->format == y->format && has_aligned_runs(x) == has_aligned_runs(y);
     return a->op == b->op && alike && x->tiled == y->tiled && x->extent[2] == y->extent[2] &&
-           x->extent[3] == y->extent[3] && same_view(&a->sources[2], &b->sources[2]);
+           x->extent[3] == y->extent[3] && same_value(&a->sources[2], &b->sources[2]);
 }
 
 // From (element, slot, token) to (element, column, slot, token).

@@ -6,7 +6,7 @@
 // The operand must exist before the product starts, and be addressable by strides or by the product's own ids.
 static bool suits_epilogue(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
     const Node *product = &g->nodes[chain->nodes[0]];
-    if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_view(&step->sources[2], &product->sources[2])))
+    if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_value(&step->sources[2], &product->sources[2])))
         return false;
     if (step->op != OP_ADD_ID && operand_repeats(operand, &step->result)) return false;
     return operand->producer < chain->nodes[0];
@@ -16,9 +16,7 @@ static void find_siblings(const Grouping *g, i32 first, Fusion *fusion) {
     const View *input = &g->nodes[first].sources[1];
     for (i32 n = first; n < g->count && n - first <= REACH && fusion->count < MAX_CHAINS; n++) {
         const Node *node = &g->nodes[n];
-        if (!is_product(node->op) || !is_free(g, n) || node->sources[1].producer != input->producer ||
-            !same_view(&node->sources[1], input))
-            continue;
+        if (!is_product(node->op) || !is_free(g, n) || !same_value(&node->sources[1], input)) continue;
         if (n == first || (node->sources[0].producer == NO_NODE && products_combine(&g->nodes[first], node)))
             chain_add(&fusion->after[fusion->count++], n);
     }

@@ -154,6 +154,22 @@ static void build_mixture(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
+// An allocator may give the second ids the address of the first, which are dead by then.
+static void reuse_address_of_ids(Graph *g) {
+    slot_of(g, g->results[1]->src[2])->device->data = slot_of(g, g->results[0]->src[2])->device->data;
+}
+
+static void build_two_routings(Graph *g, const void *params) {
+    (void)params;
+    Tensor *x = input(g, F32, DIMS(256, 1, token_counts[g->step]));
+    for (int i = 0; i < 2; i++) {
+        Tensor *ids = ggml_cont(g->ctx, random_ids(g, 4, 16, true));
+        expect(g, ggml_mul_mat_id(g->ctx, expert_matrices(g, WEIGHT, F32, 256, 48, 16), x, ids));
+    }
+    end_with_filler(g);
+    g->prepare = reuse_address_of_ids;
+}
+
 static void add_routed_cases(void) {
     static const Type types[] = {Q4_K, MXFP4, Q8_0, F16};
     FOR_EACH(Type, type, types) {
@@ -169,6 +185,8 @@ static void add_routed_cases(void) {
 
 void add_expert_cases(void) {
     add_routed_cases();
+    add_case((Case){.build = build_two_routings, .limit = F32_LIMIT, .flags = ALIASED},
+             "fusion/experts/ids-share-address");
     static const bool strides[] = {false, true};
     FOR_EACH(bool, strided, strides) {
         add_case((Case){.build = build_add_id, PARAMS(*strided), .steps = COUNT(token_counts)}, "op/add_id/%s-ids",
