@@ -87,6 +87,7 @@ typedef struct {
     ROW(DEVICE_PINNED_TYPE,     ggml_backend_dev_host_buffer_type) \
     ROW(DEVICE_SUPPORTS_OP,     ggml_backend_dev_supports_op) \
     ROW(DEVICE_SUPPORTS_TYPE,   ggml_backend_dev_supports_buft) \
+    ROW(DEVICE_WANTS_OP,        ggml_backend_dev_offload_op) \
     ROW(DEVICE_NEW_EVENT,       ggml_backend_event_new) \
     ROW(DEVICE_FREE_EVENT,      ggml_backend_event_free) \
     ROW(DEVICE_FINISH_EVENT,    ggml_backend_event_synchronize) \

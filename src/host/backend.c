@@ -4,19 +4,33 @@
 #include "host/translate.h"
 
 typedef struct {
+    void *data;
+    size_t size;
+} Read;
+
+typedef struct {
     Table table;
     HostDevice *owner;
     Stream *stream;
     Translator translator;
+    LIST(Read) reads; // that the next finish completes
 } Backend;
 
 static Heap *heap_of(const Backend *backend) { return &backend->owner->device->heap; }
 static const char *backend_name(Backend *backend) { return backend->owner->device->name; }
-static void finish(Backend *backend) { stream_finish(backend->stream); }
+
+// A host cannot learn that a read failed, so it gets NaNs in place of stale values.
+static void spoil(Read read) { memset(read.data, 0xff, read.size); }
+
+static void finish(Backend *backend) {
+    stream_finish(backend->stream);
+    for (size_t i = 0; heap_of(backend)->failed && i < backend->reads.count; i++) spoil(backend->reads.items[i]);
+    backend->reads.count = 0;
+}
 
 static void free_backend(Backend *backend) {
     stream_destroy(backend->stream);
-    free(backend->translator.entries.items), free(backend);
+    free(backend->translator.entries.items), free(backend->reads.items), free(backend);
 }
 
 static void write_tensor(Backend *backend, HostTensor *tensor, const void *data, size_t offset, size_t size) {
@@ -27,9 +41,11 @@ static void write_tensor(Backend *backend, HostTensor *tensor, const void *data,
 
 static void read_tensor(Backend *backend, const HostTensor *tensor, void *data, size_t offset, size_t size) {
     Buffer *buffer = buffer_of(tensor);
+    const Read read = {data, size};
     if (!buffer) memcpy(data, (char *)tensor->data + offset, size);
-    else if (!buffer_read(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size))
-        memset(data, 0xff, size);
+    else if (!APPEND(backend->reads, read) ||
+             !buffer_read(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size))
+        spoil(read);
 }
 
 // Between two streams the host waits for both and copies.
@@ -46,6 +62,7 @@ static i32 compute(Backend *backend, HostGraph *graph) {
 
 static void record_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
+    backend->reads.count = 0; // the host may free their memory once it has seen the event
     heap_check(heap, heap->driver->record_event(stream_queue(backend->stream), event->context));
 }
 

@@ -4,6 +4,8 @@
 #include "host/objects.h"
 #include "host/translate.h"
 
+#define LEAST_OFFLOADED_TOKENS 32
+
 static const char *device_name(HostDevice *object) { return object->device->name; }
 static const char *device_description(HostDevice *object) { return object->device->adapter.name; }
 static BufferType *memory_type(HostDevice *object) { return &object->memory; }
@@ -45,6 +47,14 @@ static bool supports_op(HostDevice *object, const HostTensor *tensor) {
     return !refusal;
 }
 
+// Asked of ops whose weights are in host memory. Only a product with a batch of tokens repays their copy.
+static bool wants_op(HostDevice *object, const HostTensor *tensor) {
+    const char *op = host.ggml.op_name(tensor->op);
+    const bool routed = !strcmp(op, "MUL_MAT_ID");
+    (void)object;
+    return (routed || !strcmp(op, "MUL_MAT")) && tensor->extent[routed ? 2 : 1] >= LEAST_OFFLOADED_TOKENS;
+}
+
 static HostEvent *new_event(HostDevice *object) {
     Heap *heap = &object->device->heap;
     HostEvent *event = heap_open(heap) ? NEW(HostEvent) : NULL;
@@ -81,6 +91,7 @@ void init_device(HostDevice *object, Device *device, Table *registry) {
     SET_SLOT(object->table, DEVICE_PINNED_TYPE, pinned_type);
     SET_SLOT(object->table, DEVICE_SUPPORTS_OP, supports_op);
     SET_SLOT(object->table, DEVICE_SUPPORTS_TYPE, supports_type);
+    SET_SLOT(object->table, DEVICE_WANTS_OP, wants_op);
     SET_SLOT(object->table, DEVICE_NEW_EVENT, new_event);
     SET_SLOT(object->table, DEVICE_FREE_EVENT, free_event);
     SET_SLOT(object->table, DEVICE_FINISH_EVENT, finish_event);

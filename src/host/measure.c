@@ -49,6 +49,7 @@ static void *call_wrapper(Slot slot, Wrapper wrapper, const Props *props) {
     case BACKEND_READ: return wrapper(&stubs, props->tensor, out, NULL, four);
     case BACKEND_COPY: return wrapper(&stubs, &stubs, props->tensor, props->other, NULL);
     case BACKEND_COMPUTE: return wrapper(&stubs, props->graph, NULL, NULL, NULL);
+    case DEVICE_WANTS_OP:
     case DEVICE_SUPPORTS_OP: return wrapper(&stubs, props->tensor, NULL, NULL, NULL);
     case BUFFER_FILL:
     case BUFFER_WRITE:

@@ -17,7 +17,7 @@ static void describe_routes(Builder *b, const Workspace *w, Routes *routes) {
 
 // The products of one layer follow each other, so the sorted pairs are usually still in scratch memory.
 static bool already_routed(const Builder *b, const Product *p, u64 width, const Workspace *w) {
-    return b->last_route.end == b->launches.count && same_view(&b->last_route.ids, p->routes) &&
+    return b->last_route.end == b->launches.count && same_value(&b->last_route.ids, p->routes) &&
            !written_by_last_launch(b, p->routes) && b->last_route.experts == p->weights[0].extent[2] &&
            b->last_route.width == width && b->last_route.offset == w->packed.column_of_pair.offset;
 }

@@ -5,6 +5,7 @@
 
 #include <ggml-alloc.h>
 #include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
 enum { TENSORS = 3 };
@@ -248,6 +249,21 @@ static void fail_to_compute(void *bench) { CHECK(queue_negation(bench, subject.b
 
 static void failed_module_load(Bench *b) { check_one_message(fail_to_compute, b, "kernel"); }
 
+static void synchronize(void *backend) { ggml_backend_synchronize(backend); }
+
+// What was read from a lost device, or is read later, must not pass for a result.
+static void lost_device(Bench *b) {
+    float value = 0;
+    CHECK(queue_negation(b, subject.backend, 0, 1) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_get_async(subject.backend, b->t[1], &value, 0, sizeof value);
+    check_one_message(synchronize, subject.backend, "failed");
+    CHECK(isnan(value));
+    check_one_message(fail_to_compute, b, "restart");
+    for (int i = 0; i < TENSORS; i++) {
+        memset(b->mirror[i], 0xff, b->size);
+    }
+}
+
 #define ANY GGML_BACKEND_BUFFER_USAGE_ANY
 #define WEIGHTS GGML_BACKEND_BUFFER_USAGE_WEIGHTS
 #define COMPUTE GGML_BACKEND_BUFFER_USAGE_COMPUTE
@@ -320,6 +336,21 @@ static void device_properties(const void *params) {
     CHECK(!ggml_backend_dev_supports_buft(subject.device, ggml_backend_cpu_buffer_type()));
 }
 
+static void offloading(const void *params) {
+    (void)params;
+    struct ggml_context *ctx = new_context();
+    Tensor *w = ggml_new_tensor_2d(ctx, Q8_0, 64, 64), *experts = ggml_new_tensor_3d(ctx, Q8_0, 64, 64, 40);
+    for (int tokens = 1; tokens <= 32; tokens += 31) {
+        Tensor *x = ggml_new_tensor_2d(ctx, F32, 64, tokens), *ids = ggml_new_tensor_2d(ctx, I32, 32, tokens);
+        Tensor *routed = ggml_mul_mat_id(ctx, experts, ggml_reshape_3d(ctx, x, 64, 1, tokens), ids);
+        CHECK(ggml_backend_dev_offload_op(subject.device, ggml_mul_mat(ctx, w, x)) == (tokens > 1));
+        CHECK(ggml_backend_dev_offload_op(subject.device, routed) == (tokens > 1));
+        CHECK(
+            !ggml_backend_dev_offload_op(subject.device, ggml_get_rows(ctx, w, ggml_new_tensor_1d(ctx, I32, tokens))));
+    }
+    ggml_free(ctx);
+}
+
 static void repeated_load(const void *params) {
     (void)params;
     size_t devices = ggml_backend_dev_count();
@@ -333,9 +364,13 @@ void add_backend_cases(void) {
         add_case((Case){.run = run_behaviour, PARAMS(*row), .flags = row->flags}, "backend/%s", row->name);
     }
     add_case((Case){.run = device_properties, .flags = KILN_ONLY}, "backend/device-properties");
+    add_case((Case){.run = offloading, .flags = KILN_ONLY}, "backend/offloading");
     add_case((Case){.run = repeated_load, .flags = KILN_ONLY}, "backend/repeated-load");
-    if (getenv("KILN_STAND_IN_FAULT")) { // Only the stand-in driver can be made to refuse a kernel.
-        Behaviour row = {"failed-module-load", failed_module_load, ANY, F32, {257}};
-        add_case((Case){.run = run_behaviour, PARAMS(row)}, "backend/%s", row.name);
+    if (getenv("KILN_STAND_IN_FAULT")) { // Only the stand-in driver can be made to fail.
+        static const Behaviour faults[] = {{"failed-module-load", failed_module_load, ANY, F32, {257}},
+                                           {"lost-device", lost_device, ANY, F32, {257}}};
+        FOR_EACH(Behaviour, row, faults) {
+            add_case((Case){.run = run_behaviour, PARAMS(*row)}, "backend/%s", row->name);
+        }
     }
 }

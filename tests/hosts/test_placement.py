@@ -33,6 +33,13 @@ def test_cli(mix, trace, devices):
     assert ANSWER in result.stdout
 
 
+@pytest.mark.parametrize("flags", [["--n-gpu-layers", 10], ["--no-kv-offload"], ["--override-tensor", "ffn_=CPU"]])
+def test_part_of_the_model_in_host_memory(flags, trace):
+    result = run(on_kiln(ask("Q8_0", "--system-prompt", "Answer in one short sentence. " * 8, *flags), trace))
+    assert_computed(trace, graphs=5)
+    assert ANSWER in result.stdout
+
+
 def test_bench(trace, devices):
     flags = ["--n-prompt", 32, "--n-gen", 8, "--repetitions", 1, "--output", "json", "--verbose"]
     result = run(on_kiln(llama("llama-bench", "Q8_0", *flags), trace))

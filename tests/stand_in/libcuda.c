@@ -1,7 +1,7 @@
 // A libcuda.so.1 for machines without a GPU, so that Kiln chooses its NVIDIA kernels and the real NVRTC compiles them.
 // It holds memory and checks launches against a card's limits, but runs nothing.
 //   KILN_STAND_IN_CAPABILITY  the card to be, such as 86
-//   KILN_STAND_IN_FAULT       if set, no module loads
+//   KILN_STAND_IN_FAULT       "module": none loads; "device": it is lost once a kernel has been launched
 #include "driver/cuda_api.h"
 
 #include <stdio.h>
@@ -26,6 +26,13 @@ static const struct Card {
 };
 
 static const struct Card *card;
+
+static bool launched;
+
+static bool has_fault(const char *name) {
+    const char *fault = getenv("KILN_STAND_IN_FAULT");
+    return fault && strcmp(fault, name) == 0;
+}
 
 static int require(bool holds) { return holds ? SUCCESS : INVALID_VALUE; }
 static void *pointer(u64 address) { return (void *)(uintptr_t)address; } // NOLINT(performance-no-int-to-ptr)
@@ -132,6 +139,7 @@ int cuMemsetD8Async(u64 address, u8 value, size_t size, void *stream) {
 
 int cuDevicePrimaryCtxRetain(void **context, int device) { return give_handle(context); }
 int cuStreamCreate(void **stream, u32 flags) { return give_handle(stream); }
+int cuStreamSynchronize(void *stream) { return require(!launched || !has_fault("device")); }
 int cuEventCreate(void **event, u32 flags) { return give_handle(event); }
 int cuGraphCreate(void **graph, u32 flags) { return give_handle(graph); }
 int cuGraphInstantiateWithFlags(void **executable, void *graph, u64 flags) { return give_handle(executable); }
@@ -139,7 +147,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name) { retur
 int cuFuncGetAttribute(int *value, int which, void *function) { return give_number(value, 0); }
 
 int cuModuleLoadData(void **module, const void *image) {
-    return getenv("KILN_STAND_IN_FAULT") || memcmp(image, "\177ELF", 4) != 0 ? INVALID_IMAGE : give_handle(module);
+    return has_fault("module") || memcmp(image, "\177ELF", 4) != 0 ? INVALID_IMAGE : give_handle(module);
 }
 
 static bool fits(const void *function, const u32 grid[3], const u32 block[3], u32 shared_bytes) {
@@ -152,6 +160,7 @@ static bool fits(const void *function, const u32 grid[3], const u32 block[3], u3
 static bool has_dependent_launch(void) { return card->capability >= 90; }
 
 int cuLaunchKernelEx(const CudaLaunchConfig *config, void *function, void **parameters, void **extra) {
+    launched = true;
     bool early = config->attribute_count > 0 && config->attributes[0].id == CUDA_LAUNCH_PROGRAMMATIC;
     return require(fits(function, config->grid, config->block, config->shared_bytes) &&
                    (!early || has_dependent_launch()));
