@@ -41,6 +41,13 @@ add_executable(kiln cli/main.c cli/devices.c cli/run.c)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln PRIVATE kiln-core)
 
+# The command finds the libraries in its own folder, so bin/ holds only a link to it.
+install(TARGETS kiln ggml-kiln ggml-kiln-preload DESTINATION lib/ggml-kiln)
+install(FILES include/ggml-kiln.h DESTINATION include)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/links)
+file(CREATE_LINK ../lib/ggml-kiln/kiln ${CMAKE_BINARY_DIR}/links/kiln SYMBOLIC)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/links/ DESTINATION bin)
+
 add_executable(kiln-ops-page tools/ops_page.c)
 target_link_libraries(kiln-ops-page PRIVATE kiln-core)
 add_custom_target(ops-page COMMAND kiln-ops-page > docs/ops.md WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})

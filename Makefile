@@ -1,6 +1,7 @@
 # Kiln's entry points. Each one installs what it needs under .deps; CMake does the building.
 #
 #   make          build/libggml-kiln.so, build/libggml-kiln-preload.so and build/kiln
+#   make install  put them in PREFIX/lib/ggml-kiln, and link PREFIX/bin/kiln  [PREFIX=/usr/local] [DESTDIR=folder]
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
 #   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
@@ -22,16 +23,19 @@ pip = $(1:%=$(VENV)/%.installed)
 MODEL_PACKAGES := $(call pip,gguf huggingface_hub safetensors)
 
 # The user's text reaches recipes through the environment alone, so neither make nor the shell expands it.
-$(foreach name,MODEL PROMPT ROWS PEER WHISPER,$(eval override export $(name) := $$(value $(name))))
+$(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(name) := $$(value $(name))))
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test bench lint clean with-tests prefix-build prefix-llama prefix-opencl prefix-nvrtc
+.PHONY: all install demo test bench lint clean with-tests prefix-build prefix-llama prefix-opencl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
 	$(CONFIGURE)
 	$(COMPILE)
+
+install: all
+	$(CMAKE) --install build --prefix "$${PREFIX:-/usr/local}"
 
 with-tests: prefix-build prefix-llama
 	$(CONFIGURE) -DKILN_TEST_HOST="$(CURDIR)/.deps/llama"

@@ -1,7 +1,10 @@
 #include "base/os.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -10,6 +13,8 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/alloc.h"
 
 typedef struct {
     void (*job)(void *, size_t);
@@ -86,6 +91,37 @@ bool os_make_folder(const char *path) {
         if (mkdir(prefix, 0700) && errno != EEXIST) return false;
     }
     return true;
+}
+
+typedef struct {
+    time_t read;
+    u64 bytes;
+    char name[NAME_MAX + 1];
+} FolderEntry;
+
+static int newest_first(const void *a, const void *b) {
+    const time_t x = ((const FolderEntry *)a)->read, y = ((const FolderEntry *)b)->read;
+    return (x < y) - (x > y);
+}
+
+void os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
+    DIR *folder = opendir(path);
+    if (!folder) return;
+    LIST(FolderEntry) files = {0};
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct stat status;
+        if (fnmatch(pattern, entry->d_name, 0) || fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW))
+            continue;
+        FolderEntry file = {status.st_atime, (u64)status.st_size, ""};
+        snprintf(file.name, sizeof file.name, "%s", entry->d_name);
+        if (!APPEND(files, file)) break;
+    }
+    if (files.items) qsort(files.items, files.count, sizeof(FolderEntry), newest_first);
+    u64 total = 0;
+    for (size_t i = 0; i < files.count; i++)
+        if ((total += files.items[i].bytes) > most_bytes) unlinkat(dirfd(folder), files.items[i].name, 0);
+    closedir(folder);
+    free(files.items);
 }
 
 bool os_replace_file(const char *path, const void *bytes, size_t size) {

@@ -12,6 +12,9 @@
 #include "base/os.h"
 #include "base/settings.h"
 
+#define MOST_BYTES MIB(512)
+#define ENTRY_SUFFIX ".kiln-kernel" // the folder may be the user's own, so nothing else in it is deleted
+
 static const char *folder;
 
 static void find_folder(void) { folder = settings()->cache ? settings()->cache : os_user_cache_folder("ggml-kiln"); }
@@ -19,7 +22,8 @@ static void find_folder(void) { folder = settings()->cache ? settings()->cache :
 static bool entry_path(Hash key, char *path, size_t size) {
     static Once once = ONCE_INITIALIZER;
     os_once(&once, find_folder);
-    return folder && (size_t)snprintf(path, size, "%s/%016" PRIx64 "%016" PRIx64, folder, key.high, key.low) < size;
+    return folder &&
+           (size_t)snprintf(path, size, "%s/%016" PRIx64 "%016" PRIx64 ENTRY_SUFFIX, folder, key.high, key.low) < size;
 }
 
 bool disk_cache_read(Hash key, Binary *binary) {
@@ -37,11 +41,13 @@ bool disk_cache_read(Hash key, Binary *binary) {
     return false;
 }
 
+// A process trims the cache once, before its first write.
 void disk_cache_write(Hash key, Binary binary) {
-    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    static atomic_flag warned = ATOMIC_FLAG_INIT, trimmed = ATOMIC_FLAG_INIT;
     char path[4096];
     char *entry = entry_path(key, path, sizeof path) ? allocate_zeroed(binary.size + sizeof(Hash), 1) : NULL;
     if (!entry) return;
+    if (!atomic_flag_test_and_set(&trimmed)) os_trim_folder(folder, "*" ENTRY_SUFFIX, MOST_BYTES);
     const Hash checksum = hash_bytes(binary.bytes, binary.size, key.low);
     memcpy(entry, binary.bytes, binary.size);
     memcpy(entry + binary.size, &checksum, sizeof checksum);
