@@ -118,7 +118,7 @@ void os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
     }
     if (files.items) qsort(files.items, files.count, sizeof(FolderEntry), newest_first);
     u64 total = 0;
-    for (size_t i = 0; i < files.count; i++)
+    for (size_t i = 0; files.items && i < files.count; i++)
         if ((total += files.items[i].bytes) > most_bytes) unlinkat(dirfd(folder), files.items[i].name, 0);
     closedir(folder);
     free(files.items);
