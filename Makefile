@@ -34,8 +34,9 @@ all: prefix-build
 	$(CONFIGURE)
 	$(COMPILE)
 
+# Not every shell expands the tilde in PREFIX=~/folder.
 install: all
-	$(CMAKE) --install build --prefix "$${PREFIX:-/usr/local}"
+	case $$PREFIX in "~/"*) PREFIX="$$HOME$${PREFIX#?}";; esac; $(CMAKE) --install build --prefix "$${PREFIX:-/usr/local}"
 
 with-tests: prefix-build prefix-llama
 	$(CONFIGURE) -DKILN_TEST_HOST="$(CURDIR)/.deps/llama"
