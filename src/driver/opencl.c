@@ -5,7 +5,6 @@
 #include "driver/opencl_api.h"
 #include "trace/trace.h"
 
-#define BUILD_OPTIONS "-cl-std=CL1.2 -w"
 #define FLUSH_INTERVAL 8 // launches; a device starts on them only when they are flushed
 
 struct Queue {
@@ -183,7 +182,7 @@ static bool compile(Adapter *adapter, const char *name, const char *source, Bina
     cl_int status;
     cl_program program = cl.clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
     if (!succeeded(status, "clCreateProgramWithSource")) return false;
-    bool ok = !cl.clBuildProgram(program, 1, &device->id, BUILD_OPTIONS, NULL, NULL);
+    bool ok = !cl.clBuildProgram(program, 1, &device->id, device->build_options, NULL, NULL);
     if (!ok) log_build_failure(adapter, program, name);
     ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, NULL) &&
          (binary->bytes = allocate_zeroed(binary->size, 1)) &&
@@ -199,7 +198,7 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     program->module =
         cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
     if (status) return false;
-    status = cl.clBuildProgram(program->module, 1, &device->id, BUILD_OPTIONS, NULL, NULL);
+    status = cl.clBuildProgram(program->module, 1, &device->id, device->build_options, NULL, NULL);
     if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
     if (status) cl.clReleaseProgram(program->module);
     return !status;

@@ -1,9 +1,11 @@
-// Finds OpenCL devices and what they can do. Capabilities decide, never a vendor's name.
+// Finds OpenCL devices and what they can do. Capabilities decide; a name counts only for a known fault.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "driver/opencl_api.h"
+
+#define BUILD_OPTIONS "-cl-std=CL1.2 -w"
 
 // Queries from extensions, which older headers lack.
 enum {
@@ -59,6 +61,13 @@ static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
     return found;
 }
 
+// PoCL runs a work-group as loops between its barriers, and builds wrong ones, with no error, from optimized code.
+static bool miscompiles_barriers(cl_device_id id) {
+    char version[256];
+    copy_text(id, CL_DEVICE_VERSION, version, sizeof version);
+    return number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU && strcasestr(version, "pocl");
+}
+
 static bool describe(cl_device_id id, Adapter *a) {
     size_t size;
     const bool usable = number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE) &&
@@ -69,9 +78,11 @@ static bool describe(cl_device_id id, Adapter *a) {
         free(extensions);
         return false;
     }
-    *device = (OpenclDevice){.id = id,
-                             .mutex = MUTEX_INITIALIZER,
-                             .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
+    *device =
+        (OpenclDevice){.id = id,
+                       .mutex = MUTEX_INITIALIZER,
+                       .build_options = miscompiles_barriers(id) ? BUILD_OPTIONS " -cl-opt-disable" : BUILD_OPTIONS,
+                       .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
     const u64 capability = has_extension(extensions, "cl_nv_device_attribute_query")
                                ? 10 * number(id, NVIDIA_CAPABILITY_MAJOR) + number(id, NVIDIA_CAPABILITY_MINOR)
                                : 0;
