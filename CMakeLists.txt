@@ -23,7 +23,7 @@ list(FILTER core_sources EXCLUDE REGEX "/src/host/[^/]*$")
 add_library(kiln-core STATIC ${core_sources} ${CMAKE_BINARY_DIR}/kernel_sources.c)
 target_include_directories(kiln-core PUBLIC src kernels include)
 target_include_directories(kiln-core SYSTEM PRIVATE ${XXHASH_HEADERS} ${OPENCL_HEADERS})
-target_compile_definitions(kiln-core PUBLIC _GNU_SOURCE)
+target_compile_definitions(kiln-core PUBLIC _GNU_SOURCE KILN_VERSION="${PROJECT_VERSION}")
 target_compile_options(kiln-core PUBLIC -fvisibility=hidden)
 target_link_libraries(kiln-core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
@@ -37,12 +37,26 @@ add_library(ggml-kiln-preload MODULE cli/preload.c)
 target_compile_definitions(ggml-kiln-preload PRIVATE _GNU_SOURCE)
 target_link_libraries(ggml-kiln-preload PRIVATE ${CMAKE_DL_LIBS})
 
-add_executable(kiln cli/main.c cli/devices.c cli/run.c)
-target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln PRIVATE kiln-core)
+# Only the command uses Jansson. It keeps a copy in its own folder, so that the folder can be moved.
+find_path(JANSSON_HEADERS jansson.h REQUIRED)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
+set(jansson_copy ${CMAKE_BINARY_DIR}/libjansson.so.4)
+configure_file(${JANSSON_LIBRARY} ${jansson_copy} COPYONLY)
+
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
+list(FILTER command_sources EXCLUDE REGEX "/cli/(main|preload)\\.c$")
+add_library(kiln-commands STATIC ${command_sources})
+target_include_directories(kiln-commands PUBLIC cli)
+target_include_directories(kiln-commands SYSTEM PUBLIC ${JANSSON_HEADERS})
+target_link_libraries(kiln-commands PUBLIC kiln-core ${jansson_copy})
+
+add_executable(kiln cli/main.c)
+target_link_libraries(kiln PRIVATE kiln-commands)
+set_target_properties(kiln PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 
 # The command finds the libraries in its own folder, so bin/ holds only a link to it.
 install(TARGETS kiln ggml-kiln ggml-kiln-preload DESTINATION lib/ggml-kiln)
+install(FILES ${jansson_copy} DESTINATION lib/ggml-kiln)
 install(FILES include/ggml-kiln.h DESTINATION include)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/links)
 file(CREATE_LINK ../lib/ggml-kiln/kiln ${CMAKE_BINARY_DIR}/links/kiln SYMBOLIC)

@@ -1,28 +1,69 @@
-#include <stdio.h>
+#include <getopt.h>
 #include <string.h>
 
 #include "commands.h"
 
-static const char HELP[] = "Kiln is a GPU backend for llama.cpp, whisper.cpp and other programs built on ggml.\n"
-                           "\n"
-                           "  kiln run [--trace FILE.csv] -- COMMAND...   run a program on Kiln\n"
-                           "  kiln devices [--bandwidth]                  list the devices, and measure their memory\n"
-                           "  kiln --version\n"
-                           "\n"
-                           "GGML_KILN_DEVICES chooses devices, as in cuda:1 or opencl:cpu. The default is every GPU.\n";
-
-int usage(const char *complaint, const char *argument) {
-    if (!complaint) return fputs(HELP, stdout) < 0;
-    fprintf(stderr, "kiln: %s%s; see kiln --help\n", complaint, argument);
-    return EXIT_USAGE;
+static int print_overview(void) {
+    puts("Kiln is a GPU backend for llama.cpp, whisper.cpp and other programs built on ggml.\n\n"
+         "Usage: kiln COMMAND [OPTION]...\n");
+    for (const Command *const *command = COMMANDS; *command; command++)
+        printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+    puts("\n`kiln COMMAND --help` describes a command, and `kiln --version` prints the version.\n"
+         "GGML_KILN_DEVICES chooses devices, as in cuda:1 or opencl:cpu. The default is every GPU.");
+    return 0;
 }
 
-int main(int count, char **arguments) {
-    const char *command = count > 1 ? arguments[1] : "--help";
-    if (!strcmp(command, "run")) return command_run(count - 2, arguments + 2);
-    if (!strcmp(command, "devices")) return command_devices(count - 2, arguments + 2);
-    if (!strcmp(command, "--version")) return puts("kiln " KILN_VERSION) < 0;
-    return usage(!strcmp(command, "--help") || !strcmp(command, "-h") || !strcmp(command, "help") ? NULL
-                                                                                                  : "unknown command ",
-                 command);
+static int print_help(const Command *command) {
+    fputs("Usage: ", stdout);
+    print_synopsis(stdout, command);
+    printf("\n\n%s.\n%s\n\n", command->summary, command->details);
+    for (const Option *o = command->options; o < command->options + MAX_OPTIONS && o->name; o++) {
+        const int width = printf("  --%s %s", o->name, o->value ? o->value : "");
+        printf("%*s%s\n", width < 20 ? 20 - width : 1, "", o->help);
+    }
+    puts("  --help            Print this help");
+    return 0;
+}
+
+// `words` starts with the command's name.
+static int run_command(const Command *command, int count, char **words) {
+    enum { FIRST_OPTION = 256 };
+    struct option known[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; i < MAX_OPTIONS && command->options[i].name; i++)
+        known[i + 1] =
+            (struct option){command->options[i].name, command->options[i].value ? required_argument : no_argument, NULL,
+                            FIRST_OPTION + i};
+    Arguments arguments = {0};
+    for (int found; (found = getopt_long(count, words, command->runs_operands ? "+:h" : ":h", known, NULL)) != -1;) {
+        if (found == 'h') return print_help(command);
+        if (found == '?' && optopt && optopt < FIRST_OPTION) return usage_error(command, "unknown option -%c", optopt);
+        if (found == '?') return usage_error(command, "unknown option %s", words[optind - 1]);
+        const Option *option = &command->options[(found == ':' ? optopt : found) - FIRST_OPTION];
+        if (found == ':' || (optarg && (!*optarg || !strcmp(optarg, "--"))))
+            return usage_error(command, "--%s needs a %s", option->name, option->value);
+        arguments.options[found - FIRST_OPTION] = optarg ? optarg : "";
+    }
+    arguments.operands = words + optind;
+    const int wanted = command->operand != NULL;
+    if (count - optind < wanted) return usage_error(command, "%s needs a %s", command->name, command->operand);
+    if (count - optind > wanted && !command->runs_operands)
+        return usage_error(command, "unexpected argument '%s'", arguments.operands[wanted]);
+    return command->run(&arguments);
+}
+
+static int dispatch(int count, char **words) {
+    const bool helps = !count || !strcmp(*words, "help") || !strcmp(*words, "--help") || !strcmp(*words, "-h");
+    if (helps && count < 2) return print_overview();
+    if (!strcmp(*words, "--version")) return puts("kiln " KILN_VERSION) < 0;
+    for (const Command *const *command = COMMANDS; *command; command++)
+        if (!strcmp(words[helps], (*command)->name))
+            return helps ? print_help(*command) : run_command(*command, count, words);
+    return usage_error(NULL, "unknown command '%s'", words[helps]);
+}
+
+int main(int count, char **words) {
+    const int status = dispatch(count - 1, words + 1);
+    if (!fflush(stdout) && !ferror(stdout)) return status;
+    perror("kiln: cannot write its output");
+    return 1;
 }

@@ -10,6 +10,7 @@
 #include "commands.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+enum { TRACE };
 
 static bool find_beside_program(const char *name, char *path, size_t size) {
     char program[PATH_MAX];
@@ -36,28 +37,25 @@ static bool preload(const char *library) {
     return set;
 }
 
-int command_run(int count, char **arguments) {
-    char **end = arguments + count;
-    for (; arguments < end && **arguments == '-'; arguments++) {
-        if (!strcmp(*arguments, "--")) {
-            arguments++;
-            break;
-        }
-        if (!strncmp(*arguments, "--trace=", 8)) setenv("GGML_KILN_TRACE", *arguments + 8, 1);
-        else if (strcmp(*arguments, "--trace") != 0)
-            return usage(!strcmp(*arguments, "--help") ? NULL : "unknown option ", *arguments);
-        else if (++arguments == end || !strcmp(*arguments, "--")) return usage("--trace needs a file", "");
-        else setenv("GGML_KILN_TRACE", *arguments, 1);
-    }
-    if (arguments == end) return usage("run needs a command", "");
-
+static int run(const Arguments *arguments) {
+    if (arguments->options[TRACE]) setenv("GGML_KILN_TRACE", arguments->options[TRACE], 1);
     char plugin[PATH_MAX + 32], loader[PATH_MAX + 32];
     if (!find_beside_program("libggml-kiln.so", plugin, sizeof plugin) ||
         !find_beside_program("libggml-kiln-preload.so", loader, sizeof loader) || !preload(loader) ||
         setenv("GGML_BACKEND_PATH", plugin, 1))
         return EXIT_CANNOT_RUN;
-    execvp(*arguments, arguments);
+    execvp(*arguments->operands, arguments->operands);
     const int error = errno;
-    log_error("cannot run '%s' (%s); give its path, or put its folder in PATH", *arguments, strerror(error));
+    log_error("cannot run '%s' (%s); give its path, or put its folder in PATH", *arguments->operands, strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
+
+const Command RUN_COMMAND = {
+    .name = "run",
+    .summary = "Run a program that is built on ggml, with Kiln as its GPU backend",
+    .details = "The program needs no rebuild and no flag. Its exit status becomes kiln's.",
+    .options = {[TRACE] = {"trace", "FILE", "Record every launch in FILE"}},
+    .operand = "COMMAND",
+    .runs_operands = true,
+    .run = run,
+};

@@ -11,8 +11,9 @@ from tools.paths import CACHE, DEPS, ROOT
 
 X86 = platform.machine() == "x86_64"
 PACKAGES = {
-    "build": ["cmake ==4.4.3", "xxhash ==0.8.3", "opencl-headers ==2025.06.13", "cmocka ==2.0.1"],
+    "build": ["cmake ==4.4.3", "xxhash ==0.8.3", "opencl-headers ==2025.06.13", "jansson ==2.15.0", "cmocka ==2.0.1"],
     "llama": ["llama.cpp ==9222 cpu_mkl_*" if X86 else "llama.cpp ==9222 cpu_*"],
+    "whisper": ["whisper.cpp ==1.8.3"],
     "opencl": ["intel-opencl-rt ==2026.2.0" if X86 else "pocl-cpu ==7.1"],
     "nvrtc": ["cuda-nvrtc ==12.9.86"],
 }
