@@ -3,6 +3,14 @@
 // be moved as vectors.
 #include "args/map.h"
 #include "common/steps.h"
+#include "formats/quantize.h"
+
+// A longer run would not fit in registers.
+#if RUN > 32
+#define ALONG_RUN ROLLED
+#else
+#define ALONG_RUN UNROLLED
+#endif
 
 #if WIDE
 typedef u64 Count;
@@ -62,9 +70,9 @@ INLINE void run(const MapArgs *a, Env env) {
     if (INDEXES == INDEX_SOURCE_ROW) from.i[1] = (u32)index;
     if (ALIGNED) {
         GLOBAL const u8 *row = row_at(env, &a->source, from.i[1], from.i[2], from.i[3]);
-        UNROLLED(i, RUN / 4) load_run(SOURCE_FORMAT, row, first + 4 * i, 4, v + 4 * i);
+        ALONG_RUN(i, RUN / 4) load_run(SOURCE_FORMAT, row, first + 4 * i, 4, v + 4 * i);
     }
-    UNROLLED(i, RUN) {
+    ALONG_RUN(i, RUN) {
         if (!ALIGNED && first + i >= a->extent[0]) continue;
         from.i[0] = place.i[0] = first + i;
         v[i] = run_steps(env, a->steps, place, ALIGNED ? v[i] : load_source(a, env, from));

@@ -1,6 +1,7 @@
 // Rope, with the norm before it and the Hadamard transform and cache write after it. The work-groups of one token take
 // its heads in turn.
 #include "attention/head.h"
+#include "formats/quantize.h"
 
 // A head's lanes exchange their values, so that each of the first few can round one whole block.
 INLINE void store_blocks(Env env, const HeadsArgs *a, u32 job, Place place, i64 row, const Head *head) {

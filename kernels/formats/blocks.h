@@ -71,54 +71,6 @@ INLINE void store_block_field(u32 format, GLOBAL u8 *block, u32 i, u32 field) {
     if (shape.high_bits) block[high / 8] |= (u8)(field >> shape.low_bits << high % 8);
 }
 
-INLINE float codebook_value(u32 format, u32 field) {
-    return (float)((i32)(levels_of(format, field) & 255) - (i32)shape_of(format).zero);
-}
-
-// For an ascending codebook, whose first value the peak takes. Once the fields are chosen, the scale is fitted to them
-// by least squares, in which each value counts by its square.
-INLINE void quantize_to_codebook(u32 format, GLOBAL u8 *block, const float *v, float peak) {
-    const float inverse = peak == 0 ? 0 : 1 / (peak / codebook_value(format, 0));
-    float along = 0, norm = 0;
-    UNROLLED(i, shape_of(format).bytes) block[i] = 0;
-    UNROLLED(i, 32) {
-        u32 field = 0;
-        UNROLLED(k, 15) field += v[i] * inverse >= (codebook_value(format, k) + codebook_value(format, k + 1)) / 2;
-        store_block_field(format, block, i, field);
-        const float value = codebook_value(format, field), weighted = v[i] * v[i] * value;
-        along += weighted * v[i], norm += weighted * value;
-    }
-    *(GLOBAL u16 *)block = (u16)to_halves(norm > 0 ? along / norm : 0, 0);
-}
-
-// Rounds 32 values as ggml's CPU backend does, for the formats that caches use.
-INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
-    const BlockShape shape = shape_of(format);
-    const u32 top_level = (1u << (shape.low_bits + shape.high_bits)) - 1;
-    float least = v[0], most = v[0], peak = 0;
-    UNROLLED(i, 32) {
-        least = fmin(least, v[i]), most = fmax(most, v[i]);
-        peak = fabs(v[i]) > fabs(peak) ? v[i] : peak;
-    }
-    if (shape.codebook) {
-        quantize_to_codebook(format, block, v, peak);
-        return;
-    }
-    const float addend = shape.zero ? 0 : least;
-    const float scale = shape.low_bits == 8 ? fabs(peak) / 127
-                        : shape.zero        ? peak / -(float)shape.zero
-                                            : (most - least) / top_level;
-    const float inverse = scale == 0 ? 0 : shape.low_bits == 8 ? 127 / fabs(peak) : 1 / scale;
-
-    const u32 head = to_halves(scale, addend);
-    UNROLLED(i, shape.bytes) block[i] = i < shape.head ? (u8)(head >> 8 * (i % 4)) : 0;
-    UNROLLED(i, 32) {
-        const float steps = (v[i] - addend) * inverse;
-        const i32 level = shape.low_bits == 8 ? (i32)rint(steps) + 128 : (i32)(steps + (shape.zero + 0.5f));
-        store_block_field(format, block, i, min((u32)level, top_level));
-    }
-}
-
 // Four levels as two pairs of halves. A level in the low byte of 0x6400 reads as 1024 + level.
 INLINE uint2 levels_to_halves(u32 format, u32 levels, u32 scale_and_addend) {
     const u32 zero = (0x6400 + shape_of(format).zero) * 0x10001u;

@@ -4,6 +4,7 @@
 INLINE float load_dense(u32 format, GLOBAL const u8 *p) {
     if (format == FORMAT_F16) return load_half(p);
     if (format == FORMAT_BF16) return as_float(load_u16(p) << 16);
+    if (format == FORMAT_I8) return (float)*(GLOBAL const i8 *)p;
     if (format == FORMAT_I16) return (float)(short)load_u16(p);
     if (format == FORMAT_I32) return (float)*(GLOBAL const i32 *)p;
     return *(GLOBAL const float *)p;
@@ -22,6 +23,7 @@ INLINE u32 to_operands(float low, float high) {
 INLINE void store_dense(u32 format, GLOBAL u8 *p, float v) {
     if (format == FORMAT_F16) *(GLOBAL u16 *)p = (u16)to_halves(v, 0);
     else if (format == FORMAT_BF16) *(GLOBAL u16 *)p = (u16)to_bfloat(v);
+    else if (format == FORMAT_I8) *(GLOBAL i8 *)p = (i8)v;
     else if (format == FORMAT_I16) *(GLOBAL short *)p = (short)v;
     else if (format == FORMAT_I32) *(GLOBAL i32 *)p = (i32)v;
     else *(GLOBAL float *)p = v;

@@ -6,6 +6,7 @@
 
 #define LARGEST_HEAD 1024
 #define SHORTEST_HADAMARD 64
+#define HEAD_BLOCK 32 // a job can round its results to blocks of this length
 
 typedef struct {
     const Node *norm, *gain, *rope, *hadamard; // each may be absent

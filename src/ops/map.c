@@ -5,13 +5,13 @@
 #include "ops/steps.h"
 
 #define THREADS 256
-#define QUANTIZED_RUN 32
 
 static bool is_readable(Format format) { return is_float_format(format) || is_block_format(format); }
 
-static bool is_writable(Format format) {
-    const BlockShape *shape = format_shape(format);
-    return is_float_format(format) || format == FORMAT_IQ4_NL || (shape->weights == QUANTIZED_RUN && !shape->codebook);
+// By kernels/formats/quantize.h.
+static bool is_quantizable(Format format) {
+    return format_shape(format)->weights == 32 || format == FORMAT_NVFP4 || format == FORMAT_Q1_0 ||
+           format == FORMAT_Q2_0 || format == FORMAT_TQ2_0 || format == FORMAT_Q6_K;
 }
 
 static const char *step_refusal(const Node *node) {
@@ -30,10 +30,12 @@ static const char *refusal(const Node *node) {
     if (from == to)
         return moves_as_bits(&node->sources[0]) && moves_as_bits(&node->result)
                    ? NULL
-                   : "its elements cannot be moved in 16-bit pieces";
+                   : "its elements are wider than 32 bits, and its rows are not dense or exceed 4 GiB";
     if (from == FORMAT_I32 || to == FORMAT_I32)
         return from == FORMAT_F32 || to == FORMAT_F32 ? NULL : "I32 converts only to and from F32";
-    return is_readable(from) && is_writable(to) ? NULL : "Kiln cannot convert between these types";
+    if (!is_readable(from) || !is_readable(to)) return "I8, I16 and I64 do not convert";
+    return is_float_format(to) || is_quantizable(to) ? NULL
+                                                     : "no cache uses this format, and Kiln has no quantizer for it";
 }
 
 static u32 index_use(const Node *node) {
@@ -61,7 +63,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
 
     const View *shape = node->op == OP_SET_ROWS ? &source : &result;
     const bool reshapes = is_copy(node->op) && !same_extents(&source, &result), repeats = node->op == OP_REPEAT;
-    const u64 run = is_block_format(result.format) ? QUANTIZED_RUN : 4;
+    const u64 run = is_block_format(result.format) ? format_shape(result.format)->weights : 4;
     start_launch(b, "map");
     MapArgs args = {.source = operand_of(b, &source),
                     .result = operand_of(b, &result),

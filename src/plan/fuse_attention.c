@@ -68,8 +68,8 @@ static bool add_cache_write(const Grouping *g, i32 attention, const View *cached
     const u64 tokens = query_rope->result.extent[2];
     const View expected = {.extent = {cached->extent[0] * cached->extent[2], tokens, 1, 1}};
     if (!same_extents(rows, &expected) || !is_float_format(rows->format) || !has_dense_rows(rows) ||
-        cache->format != cached->format || !has_dense_rows(cache) || indices->format != FORMAT_I64 ||
-        !has_dense_rows(indices))
+        cache->format != cached->format || format_shape(cache->format)->weights > HEAD_BLOCK ||
+        !has_dense_rows(cache) || indices->format != FORMAT_I64 || !has_dense_rows(indices))
         return false;
     i32 hadamard, rope = step_back(g, absorbable_producer(g, rows, 1), OP_HADAMARD, &hadamard);
     if (rope != NO_NODE && !(has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) &&

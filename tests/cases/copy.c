@@ -36,6 +36,7 @@ static const Copy copies[] = {
     {CPY, "permuted", Q4_0, F32, {96, 5, 3}, PERMUTED},
     {CPY, "padded", Q5_0, F32, {96, 5, 3}, PADDED},
     {CPY, "both-strided", Q8_0, Q8_0, {96, 5, 3}, PERMUTED, PADDED},
+    {CPY, "both-strided", MXFP4, MXFP4, {96, 5, 3}, PERMUTED, PADDED}, // its blocks have an odd size
     {CPY, "16-million", F32, F16, {131072, 129}, .flags = LARGE},
     {CAST, "mask", F32, F16, {256, 7}},
     {CAST, "permuted", F16, F32, {33, 5, 4}, PERMUTED},

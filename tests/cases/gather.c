@@ -10,7 +10,7 @@
 static Tensor *concat(Graph *g, Tensor *x, int axis) {
     int64_t ne[GGML_MAX_DIMS] = {x->ne[0], x->ne[1], x->ne[2], x->ne[3]};
     ne[axis] = 2 * ggml_blck_size(x->type);
-    return ggml_concat(g->ctx, input(g, x->type, ne), x, axis);
+    return ggml_concat(g->ctx, within(g, input(g, x->type, ne), -100, 100), within(g, x, -100, 100), axis);
 }
 
 // Every other row of a corner of x.
@@ -58,6 +58,8 @@ static const Gather gathers[] = {
     {"concat/70000-rows", concat, {3, 70000}, 1},
     {"concat/f16", concat, {9, 5, 3, 2}, 2, PADDED, .type = F16},
     {"concat/i32", concat, {9, 5, 3, 2}, 3, .type = I32},
+    {"concat/i16", concat, {9, 5, 3, 2}, 1, .type = GGML_TYPE_I16},
+    {"concat/i8", concat, {9, 5, 3, 2}, 0, PADDED, .type = GGML_TYPE_I8},
     {"set", set, {19, 5, 3, 2}},
     {"set/in-place", set, {19, 5, 3, 2}, true, .type = I32},
     {"acc", accumulate, {19, 5, 3, 2}},

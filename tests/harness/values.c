@@ -51,6 +51,8 @@ void set_element(Tensor *t, int64_t index, double value) {
     case F32: ((float *)t->data)[index] = (float)value; break;
     case F16: ((ggml_fp16_t *)t->data)[index] = ggml_fp32_to_fp16((float)value); break;
     case BF16: ((ggml_bf16_t *)t->data)[index] = ggml_fp32_to_bf16((float)value); break;
+    case GGML_TYPE_I8: ((int8_t *)t->data)[index] = (int8_t)value; break;
+    case GGML_TYPE_I16: ((int16_t *)t->data)[index] = (int16_t)value; break;
     case I32: ((int32_t *)t->data)[index] = (int32_t)value; break;
     case I64: ((int64_t *)t->data)[index] = (int64_t)value; break;
     default: die("cannot set one element of %s", ggml_type_name(t->type));
@@ -125,6 +127,10 @@ void read_row(const Tensor *t, int64_t row, double *values) {
     for (int64_t i = 0; i < t->ne[0]; i += traits->blck_size, at += t->nb[0]) {
         if (t->type == F32) {
             values[i] = *(const float *)at;
+        } else if (t->type == GGML_TYPE_I8) {
+            values[i] = *(const int8_t *)at;
+        } else if (t->type == GGML_TYPE_I16) {
+            values[i] = *(const int16_t *)at;
         } else if (t->type == I32) {
             values[i] = *(const int32_t *)at;
         } else if (t->type == I64) {
