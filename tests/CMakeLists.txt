@@ -98,7 +98,7 @@ target_compile_options(cuda-stand-in PRIVATE -Wno-unused-parameter -fno-lto)
 function(add_stand_in_run name capability)
     cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
     add_suite_run(${name} 15 CASES ${run_CASES}
-        ENV GGML_KILN_DEVICES=cuda KILN_STAND_IN_CAPABILITY=${capability} ${run_ENV})
+        ENV GGML_KILN_DEVICES=cuda GGML_KILN_TEST=no-trial KILN_STAND_IN_CAPABILITY=${capability} ${run_ENV})
     set_tests_properties(${name} PROPERTIES
         ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda-stand-in>
         SKIP_REGULAR_EXPRESSION "no libnvrtc")

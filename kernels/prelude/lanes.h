@@ -24,19 +24,32 @@ INLINE u32 lanes_where(Env env, bool v) {
 
 #else
 
-INLINE u32 word_from_lane(Env env, u32 v, u32 lane) {
-#if SUBGROUPS
-    return intel_sub_group_shuffle(v, lane);
+// From the sub-group's thread with that index in the work-group.
+INLINE u32 shuffle_word(u32 v, u32 thread) {
+#if AMD
+    return __builtin_amdgcn_ds_bpermute(4 * (thread % SUBGROUP_WIDTH), v);
+#elif SUBGROUP_WIDTH
+    return intel_sub_group_shuffle(v, thread % SUBGROUP_WIDTH);
 #else
-    env.exchange[thread_index()] = v;
-    group_barrier();
-    v = env.exchange[thread_index() - lane_index() + lane];
-    group_barrier();
     return v;
 #endif
 }
 
-INLINE u32 word_across(Env env, u32 v, u32 mask) { return word_from_lane(env, v, lane_index() ^ mask); }
+INLINE u32 word_from_lane(Env env, u32 v, u32 lane) {
+    const u32 thread = thread_index() - lane_index() + lane;
+    if (SUBGROUPS) return shuffle_word(v, thread);
+    env.exchange[thread_index()] = v;
+    group_barrier();
+    v = env.exchange[thread];
+    group_barrier();
+    return v;
+}
+
+// A sub-group that is narrower than a warp still serves the near lanes.
+INLINE u32 word_across(Env env, u32 v, u32 mask) {
+    return mask < SUBGROUP_WIDTH ? shuffle_word(v, thread_index() ^ mask) : word_from_lane(env, v, lane_index() ^ mask);
+}
+
 INLINE u32 warp_index(Env env) { return thread_index() / 32; }
 
 INLINE u32 lanes_where(Env env, bool v) {

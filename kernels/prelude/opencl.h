@@ -1,5 +1,9 @@
 // The kernel language, as OpenCL C 1.2 spells it.
 
+#if HALVES
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
 typedef uchar u8;
 typedef char i8;
 typedef ushort u16;
@@ -42,8 +46,8 @@ INLINE float fast_exp2(float x) { return exp2(x); }
 INLINE float2 cosine_and_sine(float angle) { return make_float2(cos(angle), sin(angle)); }
 INLINE void await_predecessor(Env env) {}
 
-#if SUBGROUPS && !PTX
-#define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))
+#if SUBGROUP_WIDTH && !AMD
+#define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(SUBGROUP_WIDTH)))
 #else
 #define SUBGROUP_SIZE
 #endif

@@ -16,11 +16,18 @@ INLINE u32 look_up_nibbles(uint4 table, u32 nibbles) {
     return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
 }
 
-// Intel's and AMD's compilers turn these four products into one instruction.
+// Intel's compiler turns these four products into one instruction. AMD's older one takes only signed bytes.
 INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {
+#if AMD >= 0x1100
+    return __builtin_amdgcn_sudot4(false, unsigned_bytes, true, signed_bytes, sum, false);
+#elif AMD == 0x906 || AMD == 0x908 || AMD == 0x90a || (AMD >= 0x940 && AMD <= 0x950) || AMD >= 0x1030
+    return __builtin_amdgcn_sdot4(unsigned_bytes ^ 0x80808080u, signed_bytes, sum, false) -
+           __builtin_amdgcn_sdot4(0x80808080u, signed_bytes, 0, false);
+#else
     const uchar4 a = as_uchar4(unsigned_bytes);
     const char4 b = as_char4(signed_bytes);
     return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+#endif
 }
 
 INLINE float low_half(u32 pair) {
@@ -37,12 +44,22 @@ INLINE u32 to_halves(float low, float high) {
     return bits[0] | (u32)bits[1] << 16;
 }
 
-INLINE u32 subtract_halves(u32 a, u32 b) { return to_halves(low_half(a) - low_half(b), high_half(a) - high_half(b)); }
+INLINE u32 subtract_halves(u32 a, u32 b) {
+#if HALVES
+    return as_uint(as_half2(a) - as_half2(b));
+#else
+    return to_halves(low_half(a) - low_half(b), high_half(a) - high_half(b));
+#endif
+}
 
 // Both halves of v, times the low half of the second word, plus its high half.
 INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
+#if HALVES
+    return as_uint(fma(as_half2(v), as_half2(scale_and_addend).xx, as_half2(scale_and_addend).yy));
+#else
     const float scale = low_half(scale_and_addend), addend = high_half(scale_and_addend);
     return to_halves(fma(low_half(v), scale, addend), fma(high_half(v), scale, addend));
+#endif
 }
 
 // Asks for 64 bytes to be brought into the device's cache.

@@ -1,7 +1,8 @@
 // What every kernel starts with. Vendor code stands in this folder and nowhere else.
 //
-// The device sets PTX (NVIDIA's compute capability, else 0), SUBGROUPS, MATRIX, DEPENDENT_LAUNCH, BULK_COPY, CPU and
-// TRACE. A launch sets THREADS, a multiple of 32, and REGISTERS, a cap for each thread or 0.
+// The device sets PTX, AMD, SUBGROUPS, SUBGROUP_WIDTH, HALVES, MATRIX, DEPENDENT_LAUNCH, BULK_COPY and CPU, which are
+// members of its Adapter, and TRACE. A launch sets THREADS, a multiple of 32, and REGISTERS, a cap for each thread or
+// 0.
 //
 // A warp is 32 consecutive threads on every device. Without SUBGROUPS its lanes exchange values through local memory,
 // so a kernel that serves the baseline tier reaches each lane function with its whole work-group.

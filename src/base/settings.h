@@ -13,8 +13,9 @@ typedef enum {
     FEATURE_COUNT
 } Feature;
 
-// For the test suite: repack weights in any buffer; run the matrix kernels on a model of the instruction.
-typedef enum { TEST_REPACK, TEST_MATRIX, TEST_COUNT } TestSwitch;
+// For the test suite: repack weights in any buffer; run the matrix kernels on a model of the instruction; put any
+// device on trial, or none.
+typedef enum { TEST_REPACK, TEST_MATRIX, TEST_TRIAL, TEST_NO_TRIAL, TEST_COUNT } TestSwitch;
 
 typedef struct {
     const char *devices, *cache, *trace; // NULL if unset or blank

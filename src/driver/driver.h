@@ -20,8 +20,14 @@ typedef struct {
     u32 units, max_threads;
     u32 group_shared_bytes, unit_shared_bytes;
     u32 ptx;               // NVIDIA's compute capability, as in 86; else 0
-    bool subgroups;        // shuffles among 32 lanes
-    bool matrix;           // a tile multiply
+    u32 amd;               // AMD's architecture, as in 0x90a, where its compiler's built-ins can be used; else 0
+    u32 subgroup_width;    // of Intel's and AMD's shuffles: 8, 16, 32 or 64; else 0
+    u32 dpas_width;        // the sub-group width that Intel's row multiply needs; else 0
+    bool wmma, mfma;       // AMD's row multiplies
+    bool halves;           // OpenCL's fp16 arithmetic, at speed
+    bool on_trial;         // Kiln's tests have run on nothing like it: see plan/trial.h
+    bool subgroups;        // shuffles among all 32 lanes of a warp
+    bool matrix;           // NVIDIA's tile multiply
     bool dependent_launch; // a kernel can start before its predecessor ends
     bool bulk_copy, wgmma;
     bool reads_pinned; // kernels can address pinned host memory

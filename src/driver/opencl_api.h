@@ -32,8 +32,8 @@ typedef struct {
     cl_device_id id;
     cl_context context;
     cl_command_queue own_queue; // for allocating
-    bool reports_free_memory;
-    const char *build_options; // as AMD's driver does
+    bool reports_free_memory;   // as AMD's driver does
+    const char *build_options;
     _Atomic u64 allocated;
     Mutex mutex;
     LIST(cl_command_queue) queues;

@@ -12,6 +12,7 @@ enum {
     NVIDIA_CAPABILITY_MAJOR = 0x4000,
     NVIDIA_CAPABILITY_MINOR = 0x4001,
     AMD_FREE_KIB = 0x4039,
+    AMD_WAVE_WIDTH = 0x4043,
     INTEL_SUBGROUP_SIZES = 0x4108,
     PCI_BUS_INFO = 0x410f
 };
@@ -49,16 +50,30 @@ static bool has_extension(const char *extensions, const char *name) {
 }
 
 // A runtime that lists every size from zero on only imitates sub-groups, and its shuffles give wrong values.
-static bool has_subgroups_of_32(cl_device_id id, const char *extensions) {
+// A GPU's threads have too few registers for 32 lanes. Its matrix unit needs the least width.
+static void find_intel_units(cl_device_id id, const char *extensions, Adapter *a) {
     if (!has_extension(extensions, "cl_intel_subgroups") ||
         !has_extension(extensions, "cl_intel_required_subgroup_size"))
-        return false;
-    size_t bytes;
+        return;
+    size_t bytes, widths = 0;
     size_t *sizes = answer(id, INTEL_SUBGROUP_SIZES, &bytes);
-    bool found = false;
-    for (size_t i = 0; sizes && i < bytes / sizeof *sizes; i++) found |= sizes[i] == 32 && sizes[0] != 0;
+    for (size_t i = 0; sizes && sizes[0] && i < bytes / sizeof *sizes; i++) widths |= sizes[i] & (8 | 16 | 32 | 64);
     free(sizes);
-    return found;
+    const u32 least = (u32)(widths & -widths);
+    a->subgroup_width = a->is_cpu && widths & 32 ? 32 : least;
+    if (least <= 16 && has_extension(extensions, "cl_intel_subgroup_matrix_multiply_accumulate") &&
+        has_extension(extensions, "cl_intel_subgroup_local_block_io"))
+        a->dpas_width = least;
+}
+
+// AMD's driver gives the architecture only as the device's name, as in gfx90a:xnack-.
+static void find_amd_units(cl_device_id id, const char *extensions, Adapter *a) {
+    if (!has_extension(extensions, "cl_amd_device_attribute_query") || strncmp(a->name, "gfx", 3) != 0) return;
+    const u64 width = number(id, AMD_WAVE_WIDTH);
+    if (width != 32 && width != 64) return;
+    a->amd = (u32)strtoul(a->name + 3, NULL, 16), a->subgroup_width = (u32)width;
+    a->wmma = a->amd >> 8 == 0x11 && width == 32;
+    a->mfma = a->amd == 0x908 || a->amd == 0x90a || (a->amd >= 0x940 && a->amd <= 0x950);
 }
 
 // PoCL runs a work-group as loops between its barriers, and builds wrong ones, with no error, from optimized code.
@@ -99,10 +114,13 @@ static bool describe(cl_device_id id, Adapter *a) {
                    .group_shared_bytes = shared,
                    .unit_shared_bytes = shared,
                    .ptx = ptx,
-                   .subgroups = ptx || has_subgroups_of_32(id, extensions),
                    .matrix = ptx >= 75};
     copy_text(id, CL_DEVICE_NAME, a->name, sizeof a->name);
     copy_text(id, CL_DRIVER_VERSION, a->driver_version, sizeof a->driver_version);
+    find_intel_units(id, extensions, a);
+    find_amd_units(id, extensions, a);
+    a->subgroups = ptx || a->subgroup_width >= 32;
+    a->halves = a->subgroup_width && !a->is_cpu && has_extension(extensions, "cl_khr_fp16");
     cl_uint pci[4];
     if (has_extension(extensions, "cl_khr_pci_bus_info") &&
         !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))

@@ -1,5 +1,9 @@
 #include "graph/format.h"
 
+#include <string.h>
+
+#include "base/half.h"
+
 #define DENSE_ROW(name, size) {#name, NULL, NULL, {.weights = 1, .bytes = size}},
 #define BLOCK_ROW(name, prefix, shape) {#name, #prefix, "ROW(" #name ", " #prefix ", " #shape ")", shape},
 
@@ -16,4 +20,14 @@ const BlockShape *format_shape(Format format) { return &FORMATS[format].shape; }
 LevelTable *format_table(Format format) {
     static LevelTable tables[FORMAT_COUNT];
     return &tables[format];
+}
+
+float float_at(Format format, const void *bytes) {
+    union {
+        u32 bits;
+        float value;
+    } v = {0};
+    memcpy(&v, bytes, format_bytes(format, 1));
+    if (format == FORMAT_BF16) v.bits <<= 16;
+    return format == FORMAT_F16 ? half_to_float((u16)v.bits) : v.value;
 }

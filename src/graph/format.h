@@ -22,6 +22,9 @@ LevelTable *format_table(Format format);
 static inline bool is_block_format(Format format) { return format > FORMAT_I64; }
 static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_BF16; }
 
+// The F32, F16 or BF16 value at that address.
+float float_at(Format format, const void *bytes);
+
 // Of `count` values, in whole blocks.
 static inline u64 format_bytes(Format format, u64 count) {
     const BlockShape *shape = format_shape(format);

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "driver/tier.h"
 #include "jit/disk_cache.h"
 #include "jit/sources.h"
 #include "trace/trace.h"
@@ -17,18 +18,21 @@ struct JitEntry {
     Variant variant;
     Program program;
     enum { PENDING, BUILT, FAILED } state;
+    Hash verdict_key; // of a byte in the disk cache, which says how its trial went
+    bool passed;
 };
 
 static int compare_keys(const void *a, const void *b) { return memcmp(a, b, sizeof(Hash)); }
 
 const Program *jit_request(Jit *jit, const Variant *variant) {
-    const Hash key = hash_bytes(variant, offsetof(Variant, constants) + variant->count * sizeof(Constant), 0);
+    const Hash key =
+        hash_bytes(variant, offsetof(Variant, constants) + variant->count * sizeof(Constant), tier_of(jit->adapter));
     JitEntry **known = tfind(&key, &jit->entries, compare_keys);
     if (known) return (*known)->state == FAILED ? NULL : &(*known)->program;
 
     JitEntry *entry = NEW(JitEntry);
     if (!entry) return NULL;
-    *entry = (JitEntry){key, *variant, {.name = variant->kernel}, PENDING};
+    *entry = (JitEntry){.key = key, .variant = *variant, .program.name = variant->kernel, .state = PENDING};
     if (RESERVE(jit->pending, jit->pending.count + 1) && tsearch(entry, &jit->entries, compare_keys)) {
         jit->pending.items[jit->pending.count++] = entry;
         return &entry->program;
@@ -43,7 +47,10 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
     FILE *out = open_memstream(&source, size);
     if (!out) return NULL;
     const Constant device[] = {{"PTX", adapter->ptx},
+                               {"AMD", adapter->amd},
                                {"SUBGROUPS", adapter->subgroups},
+                               {"SUBGROUP_WIDTH", adapter->subgroup_width},
+                               {"HALVES", adapter->halves},
                                {"MATRIX", adapter->matrix},
                                {"DEPENDENT_LAUNCH", adapter->dependent_launch},
                                {"BULK_COPY", adapter->bulk_copy},
@@ -87,13 +94,43 @@ static bool load_program(Batch *batch, const char *source, Hash key, Program *pr
     return loaded;
 }
 
+// False if the entry has failed a trial in an earlier process.
+static bool recall_trial(const Adapter *adapter, JitEntry *entry, Hash source_key) {
+    entry->verdict_key = hash_bytes(&source_key, sizeof source_key, tier_of(adapter));
+    Binary verdict = {0};
+    if (!adapter->on_trial || tier_of(adapter) == TIER_BASELINE || !disk_cache_read(entry->verdict_key, &verdict))
+        return true;
+    entry->passed = *(u8 *)verdict.bytes;
+    free(verdict.bytes);
+    if (!entry->passed)
+        log_line(LOG_WARNING,
+                 "the kernel %s gave wrong results on %s in an earlier run; clear the kernel cache to try it again",
+                 entry->program.name, adapter->name);
+    return entry->passed;
+}
+
+static JitEntry *entry_of(const Program *program) {
+    return (JitEntry *)((char *)program - offsetof(JitEntry, program));
+}
+
+bool jit_has_passed(const Program *program) { return entry_of(program)->passed; }
+
+void jit_record_trial(const Program *program, bool passed, bool lasting) {
+    JitEntry *entry = entry_of(program);
+    entry->passed = passed;
+    if (lasting) disk_cache_write(entry->verdict_key, (Binary){&passed, sizeof passed});
+}
+
 static void build_entry(void *context, size_t i) {
     Batch *batch = context;
     JitEntry *entry = batch->jit->pending.items[i];
     if (batch->failed) return;
     size_t size;
     char *source = variant_source(batch->jit->adapter, &entry->variant, &size);
-    entry->state = source && load_program(batch, source, hash_bytes(source, size, 0), &entry->program) ? BUILT : FAILED;
+    const Hash key = source ? hash_bytes(source, size, 0) : (Hash){0};
+    const bool built =
+        source && recall_trial(batch->jit->adapter, entry, key) && load_program(batch, source, key, &entry->program);
+    entry->state = built ? BUILT : FAILED;
     if (entry->state == FAILED) batch->failed = true;
     free(source);
 }

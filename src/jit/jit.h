@@ -32,3 +32,8 @@ typedef struct {
 const Program *jit_request(Jit *jit, const Variant *variant);
 
 bool jit_build(Jit *jit);
+
+// Of a built program: see plan/trial.h. A lasting verdict goes into the disk cache, and a failure there stops later
+// processes from building the program.
+bool jit_has_passed(const Program *program);
+void jit_record_trial(const Program *program, bool passed, bool lasting);

@@ -14,6 +14,7 @@ typedef struct {
     Queue *transfers;   // for accesses that name no stream
     Mutex mutex;        // guards the jit, every buffer's layout and staged writes, and launching
     u64 epoch;          // rises when a buffer goes or changes its layout, which outdates all plans
+    u32 fallbacks;      // times that the adapter has lost a tier
     atomic_bool failed; // a call that could report nothing has failed, so no later result can be trusted
 } Heap;
 

@@ -5,10 +5,12 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "driver/tier.h"
 #include "memory/tiles.h"
 #include "ops/choice.h"
 #include "ops/ops.h"
 #include "plan/hazards.h"
+#include "plan/trial.h"
 
 static bool note_buffer(Plan *plan, Buffer *buffer) {
     for (size_t i = 0; i < plan->buffers.count; i++)
@@ -59,15 +61,17 @@ static bool label_launches(const Graph *graph, const Fusion *fusion, const Build
     return true;
 }
 
-static bool note_writes(Builder *b, const Grouping *g, const Chain *chains) {
-    for (int c = 0; c < MAX_CHAINS; c++)
-        if (chains[c].count && !g->members[chain_end(&chains[c])].unwritten &&
-            !note_write(b, &g->nodes[chain_end(&chains[c])].result))
-            return false;
+static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, Part *part) {
+    for (int c = 0; c < MAX_CHAINS; c++) {
+        if (!chains[c].count || g->members[chain_end(&chains[c])].unwritten) continue;
+        const View *result = &g->nodes[chain_end(&chains[c])].result;
+        if (part) part->results[part->result_count++] = *result;
+        if (!note_write(b, result)) return false;
+    }
     return true;
 }
 
-static bool emit_fusion(Builder *b, const Fusion *fusion) {
+bool emit_fusion(Builder *b, const Fusion *fusion) {
     return (fusion->form == FORM_CHOICE ? emit_choice
                                         : family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit)(b, fusion);
 }
@@ -81,13 +85,18 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
                  .scratch_peak = moved_end};
     Labels labels = {0};
     const bool labelled = trace_is_on() || log_wants(LOG_DEBUG);
-    bool ok = true;
+    const bool on_trial = b.adapter->on_trial && tier_of(b.adapter) != TIER_BASELINE;
+    plan->parts.count = 0;
+    bool ok = !on_trial || RESERVE(plan->parts, g->fusions.count);
     for (i32 n = 0; ok && n < g->count; n++) {
         if (g->members[n].position != n) continue;
         const Fusion *fusion = &g->fusions.items[g->members[n].fusion];
         b.scratch_top = moved_end;
-        ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before) && note_writes(&b, g, fusion->after) &&
-             (!labelled || label_launches(graph, fusion, &b, &labels));
+        Part *part = on_trial ? &plan->parts.items[plan->parts.count++] : NULL;
+        if (part) *part = (Part){.fusion = *fusion, .first = b.launches.count};
+        ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before, part) &&
+             note_writes(&b, g, fusion->after, part) && (!labelled || label_launches(graph, fusion, &b, &labels));
+        if (part) part->end = b.launches.count;
     }
     free(plan->launches), free(plan->labels), free(b.writes.items);
     plan->launches = b.launches.items, plan->count = b.launches.count, plan->labels = labels.items;
@@ -104,14 +113,17 @@ static bool grow_scratch(Buffer *scratch, Queue *queue, u64 needed) {
            heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES);
 }
 
-static bool fuse_and_emit(Plan *plan, const Graph *graph, Grouping *g, Buffer *scratch, Queue *queue) {
+// Returns the end of the results that were moved into scratch memory, or 0 on failure.
+static u64 fuse(Grouping *g, Buffer *scratch) {
     for (i32 n = 0; n < g->count; n++) g->members[n].alone = !enabled(FEATURE_FUSION);
     do {
-        if (!group_nodes(g)) return false;
+        if (!group_nodes(g)) return 0;
     } while (!settle_hazards(g));
+    return place_moved_results(g, scratch, COUNTER_BYTES);
+}
 
-    const u64 moved_end = place_moved_results(g, scratch, COUNTER_BYTES);
-    const u64 needed = moved_end ? emit_launches(plan, graph, g, scratch, moved_end) : 0;
+static bool emit(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scratch, Queue *queue, u64 moved_end) {
+    const u64 needed = emit_launches(plan, graph, g, scratch, moved_end);
     if (needed <= scratch->memory.size) return needed;
     return grow_scratch(scratch, queue, round_up(needed + needed / 8, MIB(1))) &&
            emit_launches(plan, graph, g, scratch, moved_end);
@@ -123,13 +135,15 @@ bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     Grouping g = {.nodes = graph->nodes.items,
                   .count = (i32)graph->nodes.count,
                   .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
-    bool ok = g.members && settle_layouts(plan, graph) && fuse_and_emit(plan, graph, &g, scratch, queue);
-    free(g.members), free(g.fusions.items);
+    const u64 moved_end = g.members && settle_layouts(plan, graph) ? fuse(&g, scratch) : 0;
+    bool ok = moved_end && emit(plan, graph, &g, scratch, queue, moved_end);
     if (ok)
         log_line(LOG_INFO, "planned %d ops as %zu launches in %.0f us", g.count, plan->count,
                  (os_seconds() - start) * 1e6);
 
-    ok = ok && jit_build(&scratch->heap->jit);
+    while (ok && !jit_build(&scratch->heap->jit))
+        ok = fall_back(scratch->heap, "cannot be used") && emit(plan, graph, &g, scratch, queue, moved_end);
+    free(g.members), free(g.fusions.items);
     for (size_t i = 0; ok && i < plan->buffers.count; i++) ok = tiles_apply(plan->buffers.items[i]);
     for (size_t i = 0; ok && i < plan->count; i++) {
         const u64 words[] = {(uintptr_t)plan->launches[i].program, plan->launches[i].serial, plan->outline.high};
@@ -140,6 +154,6 @@ bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
 }
 
 void plan_free(Plan *plan) {
-    free(plan->launches), free(plan->labels), free(plan->buffers.items);
+    free(plan->launches), free(plan->labels), free(plan->buffers.items), free(plan->parts.items);
     *plan = (Plan){0};
 }

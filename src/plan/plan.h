@@ -2,15 +2,23 @@
 #pragma once
 
 #include "base/hash.h"
-#include "graph/graph.h"
-#include "memory/buffer.h"
+#include "ops/builder.h"
 #include "trace/trace.h"
+
+// One fusion of a plan.
+typedef struct {
+    Fusion fusion;
+    size_t first, end; // of its launches
+    View results[2 * MAX_CHAINS];
+    u32 result_count;
+} Part;
 
 typedef struct {
     Launch *launches;
     LaunchLabel *labels; // only while tracing
     size_t count;
     LIST(Buffer *) buffers; // the host's
+    LIST(Part) parts;       // only on trial, until the first run
     Hash outline;           // of the programs alone: plans that agree in it can share a recording
 } Plan;
 
@@ -19,3 +27,5 @@ typedef struct {
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue);
 
 void plan_free(Plan *plan);
+
+bool emit_fusion(Builder *b, const Fusion *fusion);

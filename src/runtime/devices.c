@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "driver/tier.h"
 
 // Fastest first.
 static const Driver *const DRIVERS[] = {&CUDA_DRIVER, &OPENCL_DRIVER};
@@ -28,11 +29,12 @@ static Found *found_by(size_t driver) {
     return f;
 }
 
+// The tests have run on CPUs and on an H100.
 static void apply_settings(Adapter *a) {
-    a->subgroups &= enabled(FEATURE_SUBGROUPS);
-    a->matrix = (a->matrix || settings()->tests[TEST_MATRIX]) && a->subgroups && enabled(FEATURE_MATRIX);
-    a->bulk_copy &= a->subgroups;
-    a->wgmma &= a->matrix;
+    const bool *tests = settings()->tests;
+    a->matrix |= tests[TEST_MATRIX] && a->subgroups;
+    limit_tier(a, !enabled(FEATURE_SUBGROUPS) ? TIER_BASELINE : !enabled(FEATURE_MATRIX) ? TIER_SUBGROUP : TIER_HOPPER);
+    a->on_trial = tests[TEST_TRIAL] || !(a->is_cpu || a->ptx == 90 || tests[TEST_NO_TRIAL]);
 }
 
 static void add_device(const Adapter *adapter) {
@@ -121,7 +123,4 @@ size_t device_count(void) {
 
 Device *device_at(size_t index) { return &devices[index]; }
 
-const char *device_tier(const Device *device) {
-    const Adapter *a = &device->adapter;
-    return a->wgmma ? "hopper" : a->matrix ? "matrix" : a->subgroups ? "sub-group" : "baseline";
-}
+const char *device_tier(const Device *device) { return tier_name(tier_of(&device->adapter)); }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "memory/staging.h"
+#include "plan/trial.h"
 #include "runtime/replay.h"
 
 // Beyond either, the plan that has gone unused longest is dropped.
@@ -106,6 +107,18 @@ static CachedPlan *plan_for_graph(Stream *stream) {
     return add_plan(stream, key);
 }
 
+// A plan that has not come through its trial must not be found again.
+static bool run_first_time(Stream *stream, CachedPlan *cached) {
+    Plan *plan = &cached->plan;
+    const bool ok = trial_is_due(plan)
+                        ? trial_run(plan, &stream->graph, &stream->device->heap, stream->queue)
+                        : replayer_run(&stream->replayer, stream->device, stream->queue, plan, cached->id);
+    free(plan->parts.items);
+    memset(&plan->parts, 0, sizeof plan->parts);
+    if (!ok) drop_plan(stream, cached);
+    return ok;
+}
+
 static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
     follow_epoch(stream);
     CachedPlan *cached = plan_with_uid(stream, uid);
@@ -118,6 +131,7 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
     const Plan *plan = &cached->plan;
     for (size_t i = 0; i < plan->buffers.count; i++)
         if (!staging_flush(plan->buffers.items[i], stream_queue(stream))) return false;
+    if (plan->parts.count) return run_first_time(stream, cached);
     return replayer_run(&stream->replayer, stream->device, stream_queue(stream), plan, cached->id);
 }
 
