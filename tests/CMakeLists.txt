@@ -11,7 +11,7 @@ add_executable(kiln-tests
     cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
     cases/elementwise.c cases/formats.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
     cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c
-    cases/training.c cases/coverage.c cases/op_table.c cases/random.c)
+    cases/training.c cases/coverage.c cases/op_table.c cases/random.c cases/random_graph.c)
 add_dependencies(kiln-tests ggml-kiln)
 set_target_properties(kiln-tests PROPERTIES C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kiln-tests PRIVATE _GNU_SOURCE)

@@ -27,6 +27,8 @@ static const char usage[] =
     "  --compile-only  run a sample of the cases and check only that they launch\n"
     "  --device NAME   test this device instead of KILN0; CPU tests the suite itself\n"
     "  --slack FACTOR  multiply the error limits, for a device with coarser arithmetic\n"
+    "  --graphs N      make N random graphs instead of 300, up to 5000\n"
+    "  --no-shrink     report a random graph that fails as it is\n"
     "  --verbose       print each case and its measured error\n";
 
 static struct {
@@ -64,6 +66,8 @@ static bool parse_option(int letter) {
     case 's': return parse_shard(optarg);
     case 'd': options.device = optarg; return true;
     case 'f': subject.slack = strtod(optarg, NULL); return subject.slack > 0;
+    case 'g': subject.graphs = (int)strtol(optarg, NULL, 10); return subject.graphs > 0 && subject.graphs <= 5000;
+    case 'n': return subject.keeps_whole = true;
     case 'l': return options.list = true;
     case 'q': return options.quick = true;
     case 'c': return subject.compile_only = true;
@@ -78,6 +82,7 @@ static void parse_options(int argc, char **argv) {
         {"device", required_argument, NULL, 'd'}, {"slack", required_argument, NULL, 'f'},
         {"list", no_argument, NULL, 'l'},         {"quick", no_argument, NULL, 'q'},
         {"compile-only", no_argument, NULL, 'c'}, {"verbose", no_argument, NULL, 'v'},
+        {"graphs", required_argument, NULL, 'g'}, {"no-shrink", no_argument, NULL, 'n'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {

@@ -3,7 +3,7 @@
 
 #include "values.h"
 
-enum { MAX_SLOTS = 256, MAX_KEPT = 32, MAX_RESULTS = 64 };
+enum { MAX_SLOTS = 512, MAX_KEPT = 32, MAX_RESULTS = 128 };
 
 typedef enum Role {
     COMPUTED,

@@ -3,6 +3,7 @@
 #include "compare.h"
 #include "reference.h"
 
+#include <ggml-cpu.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +85,17 @@ void store_close(Store *store) {
 
 static bool is_aliased(const Step *s) { return s->runner->test->flags & ALIASED; }
 
+// The scheduler would give the inputs, and whatever it found convenient, to the CPU backend.
+static void place_by_scheduler(Step *s) {
+    const Runner *runner = s->runner;
+    ggml_backend_sched_reset(runner->scheduler);
+    for (Slot *slot = s->g.slots; slot < s->g.slots + s->g.slot_count; slot++) {
+        ggml_backend_t backend = slot->device->op == GGML_OP_MAP_CUSTOM1 ? runner->cpu : runner->backend;
+        ggml_backend_sched_set_tensor_backend(runner->scheduler, slot->device, backend);
+    }
+    CHECK(ggml_backend_sched_alloc_graph(runner->scheduler, s->device_graph));
+}
+
 static void place_on_device(Step *s) {
     Slot *end = s->g.slots + s->g.slot_count;
     for (Slot *slot = s->g.slots; slot < end; slot++) {
@@ -93,6 +105,10 @@ static void place_on_device(Step *s) {
         } else if (!slot->host->view_src && !is_aliased(s)) {
             arena_add(&s->arena, slot->device);
         }
+    }
+    if (s->runner->scheduler) {
+        place_by_scheduler(s);
+        return;
     }
     if (is_aliased(s)) {
         // Left to itself, the allocator keeps its addresses for a graph that differs only in edges or flags.
@@ -115,7 +131,7 @@ static bool check_support(const Step *s) {
     for (int i = 0; i < count; i++) {
         const Tensor *node = ggml_graph_node(s->device_graph, i);
         bool wanted = !(must_decline && i == count - 1);
-        if (ggml_backend_dev_supports_op(subject.device, node) != wanted) {
+        if (node->op != GGML_OP_MAP_CUSTOM1 && ggml_backend_dev_supports_op(subject.device, node) != wanted) {
             report("step %d: the device %s %s", s->g.step, wanted ? "declines" : "accepts", node->name);
             return false;
         }
@@ -126,7 +142,7 @@ static bool check_support(const Step *s) {
 static void save_leaves(Step *s) {
     for (int i = 0; i < s->g.slot_count; i++) {
         const Slot *slot = &s->g.slots[i];
-        if (slot->role == INPUT) {
+        if (slot->role == INPUT || (slot->kept && slot->compared && s->runner->scheduler)) {
             size_t size = ggml_nbytes(slot->host);
             s->before[i] = memcpy(allocate(size), slot->host->data, size);
         } else if (slot->kept && slot->compared) {
@@ -137,10 +153,16 @@ static void save_leaves(Step *s) {
 
 // The poison goes first, because the graph allocator lets results share addresses with inputs.
 static void reset_device(Step *s) {
+    ggml_backend_buffer_t cleared = NULL;
     for (int i = 0; i < s->g.slot_count; i++) {
         Tensor *t = s->g.slots[i].device;
-        if (s->g.slots[i].role == COMPUTED && !t->view_src && t->data && ggml_nbytes(t) > 0) {
+        if (s->g.slots[i].role != COMPUTED || t->view_src || !t->data || ggml_nbytes(t) == 0) {
+            continue;
+        }
+        if (!is_aliased(s)) {
             ggml_backend_tensor_memset(t, POISON, 0, ggml_nbytes(t));
+        } else if (t->buffer != cleared) {
+            ggml_backend_buffer_clear(cleared = t->buffer, POISON);
         }
     }
     for (int i = 0; i < s->g.slot_count; i++) {
@@ -148,6 +170,41 @@ static void reset_device(Step *s) {
             upload(s->g.slots[i].device, s->before[i]);
         }
     }
+}
+
+// A host that observes a node computes the graph in pieces, so observing each one leaves nothing to fuse. Returns the
+// usual length of a piece, or zero for the whole graph.
+static int piece_length(const Step *s, int run) {
+    return !s->runner->scheduler || run == 1 ? 0 : s->g.step % 16 == 2 ? 1 : s->g.step % 16 == 10 ? 8 : 0;
+}
+
+typedef struct Observer {
+    Random random;
+    int piece_length;
+} Observer;
+
+static bool observe(Tensor *t, bool asking, void *context) {
+    Observer *observer = context;
+    (void)t;
+    return !asking || random_below(&observer->random, observer->piece_length) == 0;
+}
+
+static enum ggml_status compute(const Step *s, int run) {
+    ggml_backend_sched_t scheduler = s->runner->scheduler;
+    if (!scheduler) {
+        return ggml_backend_graph_compute(s->runner->backend, s->device_graph);
+    }
+    Observer observer = {s->g.random, piece_length(s, run)};
+    ggml_backend_sched_set_eval_callback(scheduler, observer.piece_length ? observe : NULL, &observer);
+    return ggml_backend_sched_graph_compute(scheduler, s->device_graph);
+}
+
+static void compare_with_fused(const Step *s, const char *what, int index) {
+    Tensor fused = *s->g.slots[index].host;
+    fused.data = s->first[index];
+    void *got = download(s->g.slots[index].device);
+    compare_values(what, &fused, got, s->runner->test->limit);
+    free(got);
 }
 
 static void check_run(Step *s, int run) {
@@ -160,6 +217,8 @@ static void check_run(Step *s, int run) {
         if (slot->compared && run == 1) {
             s->first[i] = download(slot->device);
             compare_values(what, slot->host, s->first[i], s->runner->test->limit);
+        } else if (slot->compared && piece_length(s, run)) {
+            compare_with_fused(s, what, i);
         } else if (slot->compared) {
             compare_stored(what, s->first[i], slot->device, 0, size);
         } else if (slot->role == INPUT && !is_aliased(s)) {
@@ -176,9 +235,10 @@ static void compute_and_check(Step *s) {
     if (!subject.compile_only) {
         compute_reference(s->host_graph);
     }
-    for (int run = 1; run <= RUNS && !has_failed(); run++) {
+    int runs = !s->runner->scheduler ? RUNS : s->g.step % 4 == 2 ? 2 : 1;
+    for (int run = 1; run <= runs && !has_failed(); run++) {
         reset_device(s);
-        enum ggml_status status = ggml_backend_graph_compute(s->runner->backend, s->device_graph);
+        enum ggml_status status = compute(s, run);
         if (status != GGML_STATUS_SUCCESS) {
             report("step %d, run %d: %s", s->g.step, run, ggml_status_to_string(status));
         } else if (!subject.compile_only) {
@@ -242,18 +302,39 @@ void run_step(Runner *runner, int step) {
 }
 
 Runner runner_open(const Case *test, Store *store, ggml_backend_t backend) {
-    return (Runner){test, store, backend, ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend))};
+    Runner runner = {test, store, backend, ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend))};
+    if (test->flags & SCHEDULED) {
+        runner.cpu = ggml_backend_cpu_init();
+        ggml_backend_cpu_set_n_threads(runner.cpu, 1);
+        runner.scheduler = ggml_backend_sched_new((ggml_backend_t[]){backend, runner.cpu}, NULL, 2,
+                                                  2 * (size_t)MAX_SLOTS, false, false);
+    }
+    return runner;
 }
 
-void runner_close(Runner *runner) { ggml_gallocr_free(runner->allocator); }
+void runner_close(Runner *runner) {
+    ggml_backend_sched_free(runner->scheduler);
+    ggml_backend_free(runner->cpu);
+    ggml_gallocr_free(runner->allocator);
+}
 
-void run_graph_case(const Case *test) {
+static void run_steps(const Case *test, ggml_backend_t backend) {
     Store store = {0};
-    Runner runner = runner_open(test, &store, subject.backend);
+    Runner runner = runner_open(test, &store, backend);
     int step = 0;
     do {
         run_step(&runner, step);
     } while (++step < test->steps && !has_failed());
     runner_close(&runner);
     store_close(&store);
+}
+
+void run_graph_case(const Case *test) { run_steps(test, subject.backend); }
+
+void run_graph_case_on_new_backend(const Case *test) {
+    ggml_backend_t backend = ggml_backend_dev_init(subject.device, NULL);
+    if (CHECK(backend != NULL)) {
+        run_steps(test, backend);
+    }
+    ggml_backend_free(backend);
 }

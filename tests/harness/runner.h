@@ -19,6 +19,8 @@ typedef struct Runner {
     Store *store;
     ggml_backend_t backend;
     ggml_gallocr_t allocator;
+    ggml_backend_t cpu; // These two serve a SCHEDULED case.
+    ggml_backend_sched_t scheduler;
 } Runner;
 
 Runner runner_open(const Case *test, Store *store, ggml_backend_t backend);
@@ -28,3 +30,4 @@ void runner_close(Runner *runner);
 void store_close(Store *store);
 
 void run_graph_case(const Case *test);
+void run_graph_case_on_new_backend(const Case *test);

@@ -8,14 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_CASES = 2048 };
+enum { MAX_CASES = 8192 };
 
-Subject subject = {.slack = 1};
+Subject subject = {.slack = 1, .graphs = 300};
 
 static Case cases[MAX_CASES];
 static size_t case_count;
 static const char *running = "start-up";
-static atomic_bool failed;
+static atomic_bool failed, quiet;
 
 static void print_line(const char *label, const char *format, va_list args) {
     char text[1024];
@@ -26,7 +26,9 @@ static void print_line(const char *label, const char *format, va_list args) {
 void report(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    print_line("FAIL", format, args);
+    if (!quiet) {
+        print_line("FAIL", format, args);
+    }
     va_end(args);
     failed = true;
 }
@@ -40,6 +42,19 @@ void die(const char *format, ...) {
 }
 
 bool has_failed(void) { return failed; }
+
+bool rerun(void (*action)(void *), void *argument) {
+    bool verdict = atomic_exchange(&failed, false);
+    action(argument);
+    return atomic_exchange(&failed, verdict);
+}
+
+bool fails_quietly(void (*action)(void *), void *argument) {
+    quiet = true;
+    bool result = rerun(action, argument);
+    quiet = false;
+    return result;
+}
 
 bool check_that(bool holds, const char *condition, const char *file, int line) {
     if (!holds) {

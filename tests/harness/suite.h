@@ -39,6 +39,7 @@ enum {
     DECLINED = 1 << 3,  // The device must refuse the graph's last node.
     KILN_ONLY = 1 << 4, // A promise that other backends do not make.
     PRINTED = 1 << 5,   // A failure prints the graph, which cannot be read off the builder.
+    SCHEDULED = 1 << 6, // With ALIASED: goes through the host's scheduler, in many steps of one or two runs each.
 };
 
 // Set `build` for a graph to compare with the reference, or `run` for a case that makes its own checks.
@@ -65,6 +66,8 @@ typedef struct Subject {
     bool is_kiln;
     bool compile_only;
     bool verbose;
+    bool keeps_whole; // A random graph that fails is not shrunk.
+    int graphs;       // How many random ones there are.
     double slack;
 } Subject;
 
@@ -73,6 +76,9 @@ extern Subject subject;
 // Fails the running case and returns, so that the case can clean up. Any thread may call it.
 void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool has_failed(void);
+// These call `action` as if nothing had failed yet, and leave the case's verdict as it was.
+bool rerun(void (*action)(void *), void *argument);
+bool fails_quietly(void (*action)(void *), void *argument);
 bool check_that(bool holds, const char *condition, const char *file, int line);
 #define CHECK(condition) check_that((condition), #condition, __FILE__, __LINE__)
 
