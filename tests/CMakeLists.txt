@@ -4,14 +4,8 @@ find_package(Threads REQUIRED)
 find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
-add_executable(kiln-tests
-    main.c
-    harness/arena.c harness/compare.c harness/graph.c harness/reference.c harness/runner.c harness/suite.c
-    harness/values.c
-    cases/architecture.c cases/attention.c cases/backend.c cases/cases.c cases/copy.c cases/declined.c cases/experts.c
-    cases/elementwise.c cases/formats.c cases/fusion.c cases/layer.c cases/model.c cases/model_file.c cases/plan_cache.c
-    cases/product.c cases/repack.c cases/rows.c cases/reductions.c cases/recurrence.c cases/gather.c cases/patches.c
-    cases/training.c cases/coverage.c cases/op_table.c cases/random.c cases/random_graph.c)
+file(GLOB suite_sources CONFIGURE_DEPENDS main.c harness/*.c cases/*.c)
+add_executable(kiln-tests ${suite_sources})
 add_dependencies(kiln-tests ggml-kiln)
 set_target_properties(kiln-tests PROPERTIES C_STANDARD 11 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(kiln-tests PRIVATE _GNU_SOURCE)
@@ -109,3 +103,5 @@ foreach(capability 75 80 86 89 90 120)
 endforeach()
 add_stand_in_run(failed-module-load 86 CASES backend/failed-module-load ENV KILN_STAND_IN_FAULT=module)
 add_stand_in_run(lost-device 86 CASES backend/lost-device ENV KILN_STAND_IN_FAULT=device)
+
+include(stress.cmake)

@@ -1,0 +1,1 @@
+# The runs that look for wrong answers and crashes under stress.
