@@ -27,7 +27,7 @@ $(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(na
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test bench lint clean with-tests prefix-build prefix-llama prefix-opencl prefix-nvrtc
+.PHONY: all install demo test bench lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
@@ -45,7 +45,7 @@ with-tests: prefix-build prefix-llama
 demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
 	@$(ON_DEVICE) $(PY) -m tools.demo --model="$$MODEL" --prompt="$$PROMPT"
 
-test: $(MODEL_PACKAGES) $(call pip,pytest) with-tests prefix-opencl prefix-nvrtc
+test: $(MODEL_PACKAGES) $(call pip,pytest) with-tests prefix-whisper prefix-opencl prefix-nvrtc
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
 	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(ON_DEVICE) $(PY) -m pytest
@@ -65,7 +65,7 @@ lint: $(MODEL_PACKAGES) $(call pip,ruff mypy) with-tests
 clean:
 	rm -rf build
 
-prefix-build prefix-llama prefix-opencl prefix-nvrtc: prefix-%: $(call pip,py-rattler)
+prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc: prefix-%: $(call pip,py-rattler)
 	@$(PY) -m tools.prefix $*
 
 $(VENV)/%.installed: tools/constraints.txt | $(VENV)/bin/pip
