@@ -1,7 +1,9 @@
 """Running stock llama.cpp programs, and checking where they computed."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
 from tools import kiln
 from tools.model import fetch
@@ -10,6 +12,9 @@ from tools.paths import LLAMA_BIN
 TIMEOUT_S = 300
 LAYERS = 30
 QUESTION, ANSWER = "What is the capital of France?", "Paris"
+SAMPLE = Path(__file__).with_name("sample.txt")
+# From 32 tokens up, the host's BLAS backend takes the products away from its CPU backend.
+CPU_BACKEND = ["--device", "none", "--ubatch-size", "16"]
 
 
 def llama(program, mix, *flags):
@@ -39,3 +44,22 @@ def assert_computed(trace, graphs):
     launches = kiln.launches(trace)
     assert len({(launch["device"], launch["graph"]) for launch in launches}) >= graphs
     assert sum("MUL_MAT" in launch["ops"].upper() for launch in launches) >= graphs * LAYERS
+
+
+def run_wholly_on_kiln(command, trace):
+    """For a llama.cpp program. Every layer must be on Kiln, which may decline no node."""
+    result = run(kiln.on_kiln([*command, "--verbosity", "4"], trace), GGML_KILN_LOG="info")
+    offloaded = re.findall(r"offloaded (\d+)/(\d+) layers", result.stderr)
+    assert {some == every for some, every in offloaded} == {True}
+    assert not re.findall(r"KILN\d+ declines .*", result.stderr)
+    assert "MUL_MAT" in launched_ops(trace)
+    return result
+
+
+def launched_ops(trace):
+    return {op for launch in kiln.launches(trace) for op in launch["ops"].split("+")}
+
+
+def divergence(result):
+    """From llama-perplexity --kl-divergence."""
+    return float(re.search(r"Mean +KLD: +(\S+)", result.stdout)[1])

@@ -1,19 +1,15 @@
 """On a real model, Kiln strays no further from the F16 logits than the host's CPU backend does."""
 
 import functools
-import re
-from pathlib import Path
 
 import pytest
 
-from stock import assert_computed, llama, run
+from stock import CPU_BACKEND, SAMPLE, assert_computed, divergence, llama, run
 from tools.kiln import on_kiln
 
 CHUNK, CHUNKS = 128, 4
-TEXT = ["--file", Path(__file__).with_name("sample.txt"), "--ctx-size", CHUNK, "--chunks", CHUNKS]
+TEXT = ["--file", SAMPLE, "--ctx-size", CHUNK, "--chunks", CHUNKS]
 ALLOWED_RATIO = 1.10
-# From 32 tokens up, the host's BLAS backend takes the products away from its CPU backend.
-CPU_BACKEND = ["--device", "none", "--ubatch-size", 16]
 
 
 @pytest.fixture(scope="module")
@@ -28,20 +24,16 @@ def compare(mix, logits, *flags):
     return llama("llama-perplexity", mix, *TEXT, "--kl-divergence-base", logits, "--kl-divergence", *flags)
 
 
-def divergence(command):
-    return float(re.search(r"Mean +KLD: +(\S+)", run(command).stdout)[1])
-
-
 @functools.cache
 def cpu_divergence(mix, logits):
-    return divergence(compare(mix, logits, *CPU_BACKEND))
+    return divergence(run(compare(mix, logits, *CPU_BACKEND)))
 
 
 @pytest.mark.parametrize("batch", [CHUNK, 1], ids=["prompt", "one-token"])  # on a GPU they use different kernels
 @pytest.mark.parametrize("mix", ["Q8_0", "Q4_K_M"])
 def test_divergence_from_f16(mix, batch, f16_logits, trace, capsys):
     on_cpu = cpu_divergence(mix, f16_logits)
-    ours = divergence(on_kiln(compare(mix, f16_logits, "--ubatch-size", batch), trace))
+    ours = divergence(run(on_kiln(compare(mix, f16_logits, "--ubatch-size", batch), trace)))
     with capsys.disabled():
         print(f" KL divergence: Kiln {ours:.6f}, CPU backend {on_cpu:.6f}, ratio {ours / on_cpu:.3f}", end=" ")
     assert_computed(trace, graphs=CHUNKS * CHUNK // batch)
