@@ -47,6 +47,7 @@
     ROW(GEGLU_ERF,   GATE,   0, gelu_erf(x) * y) \
     ROW(GEGLU_QUICK, GATE,   0, x * sigmoid(1.702f * x) * y) \
     ROW(SWIGLU,      GATE,   0, x * sigmoid(x) * y) \
+    ROW(SWIGLU_CLAMP, GATE,  2, fmin(x, q) * sigmoid(fmin(x, q)) * fmax(fmin(y, q), -q)) \
     ROW(SWIGLU_OAI,  GATE,   2, fmin(x, q) * sigmoid(p * fmin(x, q)) * (fmax(fmin(y, q), -q) + 1))
 // clang-format on
 

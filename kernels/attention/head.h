@@ -69,6 +69,9 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
     UNROLLED(i, 2 * HEAD_PAIRS) {
         const u32 pair = i / 2 * HEAD_LANES + lane;
         head.element[i] = !active ? j->size : HALVES_PAIR && pair < rotated ? pair + i % 2 * rotated : 2 * pair + i % 2;
+        if (FIRST_ROTATED && active &&
+            head.element[i] < FIRST_ROTATED + 2 * rotated) // the elements before it come next
+            head.element[i] += pair < rotated ? FIRST_ROTATED : -2 * rotated;
         const bool exists = head.element[i] < j->size;
         head.v[i] = exists ? load_value(code & 255, source, head.element[i]) : 0;
         gains[i] = exists && code & JOB_GAINS ? load_value(FORMAT_F32, at(env, j->gain), head.element[i]) : 1;

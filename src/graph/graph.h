@@ -78,11 +78,11 @@
     ROW(SOLVE_TRI,         solve,      2, 0) \
     ROW(DSV4_HC_COMB,      balance,    3, 2) \
     ROW(LIGHTNING_INDEXER, indexer,    4, 0) \
-    ROW(ROPE,              rope,       3, 15) \
-    ROW(ROPE_BACK,         rope,       3, 15) \
+    ROW(ROPE,              rope,       3, 16) \
+    ROW(ROPE_BACK,         rope,       3, 16) \
     ROW(HADAMARD,          hadamard,   1, 0) \
-    ROW(MUL_MAT,           product,    2, 2) \
-    ROW(MUL_MAT_ID,        product,    3, 2) \
+    ROW(MUL_MAT,           product,    2, 4) \
+    ROW(MUL_MAT_ID,        product,    3, 4) \
     ROW(FLASH_ATTN_EXT,    attention,  5, 5)
 // clang-format on
 

@@ -10,7 +10,7 @@
 enum {
     DIMENSIONS = 1,
     MODE,
-    ROUNDING,
+    UNROUNDED,
     ORIGINAL_CONTEXT,
     BASE,
     FREQUENCY_SCALE,
@@ -18,7 +18,8 @@ enum {
     MAGNITUDE,
     FAST_LAPS,
     SLOW_LAPS,
-    FIRST_SECTION
+    FIRST_SECTION,
+    FIRST_ROTATED = FIRST_SECTION + 4
 };
 enum { MODE_ADJACENT = 0, MODE_HALVES = 2, MODE_SECTIONS = 8, MODE_VISION = 24, MODE_INTERLEAVED = 40 };
 
@@ -60,15 +61,17 @@ static Rotation rotation_of(Builder *b, const Node *rope) {
                   .tokens = (u32)rope->result.extent[2]};
     for (int i = 0; i < 4; i++) r.sections[i] = (u16)rope->parameters[FIRST_SECTION + i];
     if (r.extrapolation == 0) return r;
-    r.ramp_start = fmaxf(0, floorf(pair_turning(rope, float_parameter(rope, FAST_LAPS))));
-    r.ramp_slope =
-        1 / fmaxf(0.001f,
-                  fminf(dimensions - 1, ceilf(pair_turning(rope, float_parameter(rope, SLOW_LAPS)))) - r.ramp_start);
+    const float fast = pair_turning(rope, float_parameter(rope, FAST_LAPS)),
+                slow = pair_turning(rope, float_parameter(rope, SLOW_LAPS));
+    const bool rounds = !rope->parameters[UNROUNDED];
+    r.ramp_start = fmaxf(0, rounds ? floorf(fast) : fast);
+    r.ramp_slope = 1 / fmaxf(0.001f, fminf(dimensions - 1, rounds ? ceilf(slow) : slow) - r.ramp_start);
     r.magnitude *= 1 - 0.1f * logf(r.frequency_scale);
     return r;
 }
 
 bool mixes_in_registers(u64 length, u64 size, const Node *rope) {
+    if (rope && rope->parameters[FIRST_ROTATED]) return false;
     if (!rope || rope->parameters[MODE] == MODE_ADJACENT) return size % length == 0;
     return length == size && 2 * (u64)rotated_pairs(rope) == size;
 }
@@ -101,6 +104,7 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
     constant(b, "HEAD_LANES", lanes);
     constant(b, "HEAD_PAIRS", divide_up(size, 2 * lanes));
     constant(b, "HALVES_PAIR", rope && rope->parameters[MODE] != MODE_ADJACENT);
+    constant(b, "FIRST_ROTATED", rope ? rope->parameters[FIRST_ROTATED] : 0);
     constant(b, "SECTIONS", rope ? sections_of(rope) : SECTIONS_NONE);
     constant(b, "FACTORS", rope && rope->sources[2].format);
 }
@@ -138,7 +142,8 @@ static const char *refusal(const Node *node) {
     if (node->parameters[MODE] != MODE_ADJACENT && node->parameters[MODE] != MODE_HALVES && !sections_of(node))
         return "it has a mode that Kiln does not have";
     if (!has_known_sections(node)) return "it has sections that Kiln does not know";
-    if (node->parameters[0] || node->parameters[ROUNDING]) return "it has a parameter that Kiln does not know";
+    if (node->parameters[0] || (u32)node->parameters[UNROUNDED] > 1)
+        return "it has a parameter that Kiln does not know";
     if (!is_float_format(source->format) || !is_float_format(node->result.format) || !has_dense_rows(source) ||
         !has_dense_rows(&node->result))
         return "it takes dense rows of floats";
@@ -146,7 +151,8 @@ static const char *refusal(const Node *node) {
         (factors->format && (factors->format != FORMAT_F32 || !has_dense_rows(factors))))
         return "its positions or frequency factors are not dense";
     if (factors->format && factors->extent[0] < rotated_pairs(node)) return "it has too few frequency factors";
-    if (node->parameters[DIMENSIONS] % 2 || 2 * (u64)rotated_pairs(node) > source->extent[0])
+    if (node->parameters[DIMENSIONS] % 2 ||
+        (u32)node->parameters[FIRST_ROTATED] + 2 * (u64)rotated_pairs(node) > source->extent[0])
         return "it rotates more than a head, or half a pair";
     return source->extent[0] > LARGEST_HEAD ? "its heads are larger than 1024" : NULL;
 }

@@ -8,6 +8,14 @@
 
 _Static_assert(sizeof(ProductArgs) <= MAX_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
+// The coarsest types that the host lets the operands be converted to, by rank. Zero leaves the choice to Kiln.
+enum { WEIGHT_RANK = 2, INPUT_RANK };
+enum { RANK_F16 = 20, RANK_8_BITS = 30 };
+
+static bool needs_finer_input(const Node *node, i32 rank) {
+    return node->parameters[INPUT_RANK] && node->parameters[INPUT_RANK] < rank;
+}
+
 static const char *refusal(const Node *node) {
     const View *weights = &node->sources[0], *input = &node->sources[1], *ids = &node->sources[2];
     if (!is_float_format(weights->format) && !is_block_format(weights->format))
@@ -15,6 +23,8 @@ static const char *refusal(const Node *node) {
     if (!is_float_format(input->format) || node->result.format != FORMAT_F32) return "its input is not floats";
     if (!has_dense_rows(weights) || !has_dense_rows(input) || !has_dense_rows(&node->result))
         return "its rows are not dense";
+    if (node->parameters[WEIGHT_RANK] || (is_block_format(weights->format) && needs_finer_input(node, RANK_8_BITS)))
+        return "it asks for more precision than 8-bit inputs have";
     if (view_rows(&node->result) >= 1 << 24) return "it has 2^24 columns or more";
     if (node->op == OP_MUL_MAT) return NULL;
     if (ids->format != FORMAT_I32 || (input->extent[1] != 1 && input->extent[1] != ids->extent[0]))
@@ -31,8 +41,8 @@ bool products_combine(const Node *a, const Node *b) {
     const bool alike = is_block_format(x->format)
                            ? is_block_format(y->format)
                            : x->format == y->format && has_aligned_runs(x) == has_aligned_runs(y);
-    return a->op == b->op && alike && x->tiled == y->tiled && x->extent[2] == y->extent[2] &&
-           x->extent[3] == y->extent[3] && same_value(&a->sources[2], &b->sources[2]);
+    return a->op == b->op && alike && a->parameters[INPUT_RANK] == b->parameters[INPUT_RANK] && x->tiled == y->tiled &&
+           x->extent[2] == y->extent[2] && x->extent[3] == y->extent[3] && same_value(&a->sources[2], &b->sources[2]);
 }
 
 // From (element, slot, token) to (element, column, slot, token).
@@ -196,7 +206,8 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
-    if (!b->adapter->matrix || !wide || (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
+    if (!b->adapter->matrix || !wide || needs_finer_input(p->first, RANK_F16) ||
+        (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
         return p->dense && !p->routes && p->columns >= NARROW_COLUMNS ? emit_float_product(b, p) : emit_matvec(b, p);
     return p->batches == 1 && p->columns <= NARROW_COLUMNS ? emit_narrow_product(b, p) : emit_tile_product(b, p);
 }

@@ -8,8 +8,8 @@
 enum { MAX_OPS = 256 };
 
 // The host that the suite is built against cannot make these. ggml's own op test covers them.
-static const char *const newer_than_host[] = {"COL2IM_1D", "DSV4_HC_COMB", "DSV4_HC_POST", "DSV4_HC_PRE",
-                                              "LIGHTNING_INDEXER"};
+static const char *const newer_than_host[] = {"COL2IM_1D",   "DSV4_HC_COMB",      "DSV4_HC_POST",
+                                              "DSV4_HC_PRE", "LIGHTNING_INDEXER", "SWIGLU_CLAMP"};
 
 typedef struct Missing {
     const char *names[MAX_OPS];

@@ -58,6 +58,8 @@ static const Oddity oddities[] = {
     {"pool_2d/unexpected-shape", pool, 3, 1},
     {"ssm_scan/unexpected-shape", scan, 0, 2},
     {"product/unknown-word", product, 9, 1},
+    {"product/finer-input-than-8-bits", product, 3, 20},
+    {"rope/offset-past-the-head", rope, 15, 2},
     {"attention/unknown-word", attention, 9, 1},
     {"add/unknown-source", add, .source = 2},
     {"product/unknown-source", product, .source = 2},

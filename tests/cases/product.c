@@ -155,6 +155,7 @@ typedef struct Batch {
     Type b_type;
     bool precise;
     unsigned flags;
+    int input_rank; // The coarsest type that ggml 1.0 lets the input become.
 } Batch;
 
 static const Batch batches[] = {
@@ -164,6 +165,8 @@ static const Batch batches[] = {
     {"keys-one-token", Q8_0, {64, 256, 2}, {64, 1, 8}, PERMUTED, PERMUTED},
     {"keys-prompt", Q4_0, {128, 113, 2}, {128, 35, 4}, PERMUTED, PERMUTED},
     {"keys-prompt", F32, {40, 113, 2}, {40, 35, 4}, PERMUTED, PERMUTED},
+    {"keys-prompt/f32-input", F16, {128, 113, 2}, {128, 35, 4}, PERMUTED, PERMUTED, .input_rank = GGML_PREC_F32},
+    {"8-bit-input", Q5_0, {96, 33}, {96, 7, 3, 2}, DENSE, PADDED, .input_rank = 30},
     {"values-one-token", F16, {256, 64, 3}, {256, 1, 9}, PADDED},
     {"values-prompt", F16, {113, 64, 2}, {113, 35, 8}, PADDED},
     {"broadcast", F32, {33, 17, 2, 3}, {33, 5, 6, 6}, PADDED, PADDED},
@@ -184,6 +187,7 @@ static void build_batch(Graph *g, const void *params) {
     if (p->precise) {
         ggml_mul_mat_set_prec(y, GGML_PREC_F32);
     }
+    y->op_params[3] = p->input_rank;
     expect(g, y);
 }
 
@@ -202,7 +206,8 @@ void add_product_cases(void) {
         add_product(*row);
     }
     FOR_EACH(Batch, row, batches) {
-        add_case((Case){.build = build_batch, PARAMS(*row), product_limit(row->a_type), row->flags},
-                 "product/%s/batched/%s", ggml_type_name(row->a_type), row->name);
+        double limit = product_limit(row->input_rank == GGML_PREC_F32 ? F32 : row->a_type);
+        add_case((Case){.build = build_batch, PARAMS(*row), limit, row->flags}, "product/%s/batched/%s",
+                 ggml_type_name(row->a_type), row->name);
     }
 }
