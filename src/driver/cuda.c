@@ -10,6 +10,7 @@
 #include "driver/nvrtc.h"
 
 #define OLDEST_CAPABILITY 70
+#define MOST_CARDS 64
 
 #define POINTER(name, ...) int (*name)(__VA_ARGS__);
 #define NAME(name, ...) #name "\0"
@@ -61,9 +62,13 @@ static u32 attribute(int device, int which) {
     return (u32)value;
 }
 
+static u32 capability_of(int device) {
+    return 10 * attribute(device, CUDA_CAPABILITY_MAJOR) + attribute(device, CUDA_CAPABILITY_MINOR);
+}
+
 static bool describe(int device, int driver_version, int nvrtc_version, Adapter *a) {
-    const u32 capability = 10 * attribute(device, CUDA_CAPABILITY_MAJOR) + attribute(device, CUDA_CAPABILITY_MINOR);
-    Card *card = capability >= OLDEST_CAPABILITY ? NEW(Card) : NULL;
+    const u32 capability = capability_of(device);
+    Card *card = nvrtc_compiles_for(capability) ? NEW(Card) : NULL;
     if (!card) return false;
     card->device = device;
     size_t memory = 0;
@@ -95,24 +100,28 @@ static bool describe(int device, int driver_version, int nvrtc_version, Adapter 
 static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reason_size) {
     void *library = os_load_library("libcuda.so.1");
     const char *missing = library ? os_symbols(library, CUDA_FUNCTIONS(NAME), &cu) : NULL;
-    const int status = library && !missing ? cu.cuInit(0) : 0;
-    int version = 0, nvrtc_version = 0, count = 0;
-    if (!library) {
-        snprintf(reason, reason_size, "no libcuda.so.1 (for an NVIDIA card, install its driver)");
-    } else if (missing) {
-        snprintf(reason, reason_size, "the driver lacks %s (update it to 545 or later)", missing);
-    } else if (status || cu.cuDriverGetVersion(&version) || cu.cuDeviceGetCount(&count)) {
-        snprintf(reason, reason_size, "%s (check nvidia-smi)", status_text(status));
-    } else if (!(nvrtc_version = nvrtc_load(version))) {
-        snprintf(
-            reason, reason_size,
-            "no libnvrtc 12.4 or later that suits the driver (install NVRTC, and put its folder in LD_LIBRARY_PATH)");
-    } else {
+    int version = 0, nvrtc_version = 0, count = 0, status = library && !missing ? cu.cuInit(0) : -1;
+    if (!status) status = cu.cuDriverGetVersion(&version);
+    if (!status) status = cu.cuDeviceGetCount(&count);
+    int devices[MOST_CARDS];
+    u32 capabilities[MOST_CARDS];
+    size_t cards = 0, found = 0;
+    for (int i = 0; i < count && cards < MOST_CARDS; i++)
+        if (!cu.cuDeviceGet(&devices[cards], i))
+            capabilities[cards] = capability_of(devices[cards]), cards += capabilities[cards] >= OLDEST_CAPABILITY;
+    if (cards) nvrtc_version = nvrtc_load(version, capabilities, cards);
+    for (size_t i = 0; nvrtc_version && i < cards && found < most; i++)
+        found += describe(devices[i], version, nvrtc_version, &adapters[found]);
+
+    if (!library) snprintf(reason, reason_size, "no libcuda.so.1 (for an NVIDIA card, install its driver)");
+    else if (missing) snprintf(reason, reason_size, "the driver lacks %s (update it to 545 or later)", missing);
+    else if (status) snprintf(reason, reason_size, "%s (check nvidia-smi)", status_text(status));
+    else if (!cards)
         snprintf(reason, reason_size, "no card of compute capability 7.0 or later (older ones run through OpenCL)");
-    }
-    size_t found = 0;
-    for (int i = 0, device; nvrtc_version && i < count && found < most; i++)
-        found += !cu.cuDeviceGet(&device, i) && describe(device, version, nvrtc_version, &adapters[found]);
+    else
+        snprintf(reason, reason_size,
+                 "no libnvrtc that suits the driver and every card (install NVRTC 12.9, and put its folder in "
+                 "LD_LIBRARY_PATH)");
     return found;
 }
 
@@ -164,7 +173,7 @@ static void destroy_queue(Queue *queue) {
 
 static bool finish(Queue *queue) { return bind(queue->adapter) && CALL(cuStreamSynchronize, queue->stream); }
 
-// CUDA itself copies data that is not pinned before it returns.
+// CUDA itself copies data that is not pinned before it returns. Whoever pins data makes it last.
 static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
     (void)lasting;
     return bind(queue->adapter) && CALL(cuMemcpyHtoDAsync_v2, memory->address + offset, data, size, queue->stream);
@@ -210,12 +219,15 @@ static bool finish_event(Event *event) { return bind(event->adapter) && CALL(cuE
 // Kernels share a multiprocessor only if they agree on how much of its cache is shared memory.
 static bool load(Adapter *adapter, Binary binary, Program *program) {
     int static_shared;
-    return bind(adapter) && !cu.cuModuleLoadData(&program->module, binary.bytes) &&
-           !cu.cuModuleGetFunction(&program->function, program->module, program->name) &&
-           !cu.cuFuncGetAttribute(&static_shared, CUDA_FUNCTION_STATIC_SHARED, program->function) &&
-           !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_DYNAMIC_SHARED,
-                                  (int)adapter->group_shared_bytes - static_shared) &&
-           (!adapter->dependent_launch || !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
+    if (!bind(adapter) || cu.cuModuleLoadData(&program->module, binary.bytes)) return false;
+    const bool ok =
+        !cu.cuModuleGetFunction(&program->function, program->module, program->name) &&
+        !cu.cuFuncGetAttribute(&static_shared, CUDA_FUNCTION_STATIC_SHARED, program->function) &&
+        !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_DYNAMIC_SHARED,
+                               (int)adapter->group_shared_bytes - static_shared) &&
+        (!adapter->dependent_launch || !cu.cuFuncSetAttribute(program->function, CUDA_FUNCTION_CARVEOUT, 100));
+    if (!ok) cu.cuModuleUnload(program->module);
+    return ok;
 }
 
 static bool starts_early(const Adapter *adapter, const Launch *launch) {

@@ -36,6 +36,7 @@ enum {
 };
 enum { CUDA_FUNCTION_STATIC_SHARED = 1, CUDA_FUNCTION_DYNAMIC_SHARED = 8, CUDA_FUNCTION_CARVEOUT = 9 };
 enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_EVENT_WITHOUT_TIMING = 2, CUDA_HOST_PORTABLE_AND_MAPPED = 3 };
+enum { CUDA_PEER_ALREADY_ENABLED = 704 };
 enum { CUDA_LAUNCH_PROGRAMMATIC = 6, CUDA_EDGE_PROGRAMMATIC = 1 };
 
 // All return a status, 0 for success. CUDA 12.3 has them all.
@@ -51,6 +52,8 @@ enum { CUDA_LAUNCH_PROGRAMMATIC = 6, CUDA_EDGE_PROGRAMMATIC = 1 };
     ROW(cuDeviceTotalMem_v2, size_t *, int)                                                                            \
     ROW(cuDevicePrimaryCtxRetain, void **, int)                                                                        \
     ROW(cuCtxSetCurrent, void *)                                                                                       \
+    ROW(cuDeviceCanAccessPeer, int *, int, int)                                                                        \
+    ROW(cuCtxEnablePeerAccess, void *, u32)                                                                            \
     ROW(cuCtxSynchronize, void)                                                                                        \
     ROW(cuMemGetInfo_v2, size_t *, size_t *)                                                                           \
     ROW(cuMemAlloc_v2, u64 *, size_t)                                                                                  \
@@ -70,6 +73,7 @@ enum { CUDA_LAUNCH_PROGRAMMATIC = 6, CUDA_EDGE_PROGRAMMATIC = 1 };
     ROW(cuEventRecord, void *, void *)                                                                                 \
     ROW(cuEventSynchronize, void *)                                                                                    \
     ROW(cuModuleLoadData, void **, const void *)                                                                       \
+    ROW(cuModuleUnload, void *)                                                                                        \
     ROW(cuModuleGetFunction, void **, void *, const char *)                                                            \
     ROW(cuFuncGetAttribute, int *, int, void *)                                                                        \
     ROW(cuFuncSetAttribute, void *, int, int)                                                                          \

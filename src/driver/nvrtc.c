@@ -11,6 +11,8 @@
 
 #define NVRTC_FUNCTIONS(ROW)                                                                                           \
     ROW(nvrtcVersion, int *, int *)                                                                                    \
+    ROW(nvrtcGetNumSupportedArchs, int *)                                                                              \
+    ROW(nvrtcGetSupportedArchs, int *)                                                                                 \
     ROW(nvrtcCreateProgram, void **, const char *, const char *, int, const char **, const char **)                    \
     ROW(nvrtcCompileProgram, void *, int, const char **)                                                               \
     ROW(nvrtcGetProgramLogSize, void *, size_t *)                                                                      \
@@ -23,17 +25,38 @@
 #define NAME(name, ...) #name "\0"
 static struct { NVRTC_FUNCTIONS(POINTER) } nvrtc;
 
-int nvrtc_load(int driver_version) {
-    for (int major = driver_version / 1000; major >= 12; major--) {
-        char name[32];
-        snprintf(name, sizeof name, "libnvrtc.so.%d", major);
-        void *library = os_load_library(name);
-        int found_major, minor;
-        if (library && !os_symbols(library, NVRTC_FUNCTIONS(NAME), &nvrtc) &&
-            !nvrtc.nvrtcVersion(&found_major, &minor) && 100 * found_major + minor >= OLDEST_NVRTC)
-            return 1000 * found_major + 10 * minor;
+bool nvrtc_compiles_for(u32 capability) {
+    int count = 0;
+    int *known = nvrtc.nvrtcGetNumSupportedArchs(&count) ? NULL : allocate_zeroed((size_t)count, sizeof(int));
+    bool found = false;
+    if (known && !nvrtc.nvrtcGetSupportedArchs(known))
+        for (int i = 0; i < count; i++) found |= (u32)known[i] == capability;
+    free(known);
+    return found;
+}
+
+// Returns its version, or 0.
+static int load_release(int major) {
+    char name[32];
+    snprintf(name, sizeof name, "libnvrtc.so.%d", major);
+    void *library = os_load_library(name);
+    int minor;
+    const bool usable = library && !os_symbols(library, NVRTC_FUNCTIONS(NAME), &nvrtc) &&
+                        !nvrtc.nvrtcVersion(&major, &minor) && 100 * major + minor >= OLDEST_NVRTC;
+    return usable ? 1000 * major + 10 * minor : 0;
+}
+
+// Each release adds cards and drops others.
+int nvrtc_load(int driver_version, const u32 *capabilities, size_t count) {
+    int best = 0;
+    size_t most = 0;
+    for (int major = driver_version / 1000; major >= 12 && most < count; major--) {
+        size_t served = 0;
+        if (!load_release(major)) continue;
+        for (size_t i = 0; i < count; i++) served += nvrtc_compiles_for(capabilities[i]);
+        if (served > most) most = served, best = major;
     }
-    return 0;
+    return best ? load_release(best) : 0;
 }
 
 static void log_failure(void *program, const char *name, const char *target) {

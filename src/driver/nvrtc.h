@@ -3,7 +3,8 @@
 
 #include "driver/driver.h"
 
-// Loads the newest NVRTC whose code this driver runs. Versions are 1000 * major + 10 * minor; 0 if there is none.
-int nvrtc_load(int driver_version);
+// Of those that suit the driver, loads the newest that compiles for most of these cards. Returns its version, or 0.
+int nvrtc_load(int driver_version, const u32 *capabilities, size_t count);
+bool nvrtc_compiles_for(u32 capability);
 
 bool nvrtc_compile(Adapter *adapter, const char *name, const char *source, Binary *binary);

@@ -83,11 +83,26 @@ static bool miscompiles_barriers(cl_device_id id) {
     return number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU && strcasestr(version, "pocl");
 }
 
+// Calling an older driver for what it lacks crashes. Kernels need 64-bit integers, which only the full profile
+// promises.
+static bool is_usable(cl_device_id id) {
+    char version[256], profile[64];
+    copy_text(id, CL_DEVICE_VERSION, version, sizeof version);
+    copy_text(id, CL_DEVICE_PROFILE, profile, sizeof profile);
+    size_t size;
+    size_t *widths = answer(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, &size);
+    char *extensions = answer(id, CL_DEVICE_EXTENSIONS, &(size_t){0});
+    const bool able = widths && size && extensions &&
+                      smaller(widths[0], number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE)) >= 256 &&
+                      (strcmp(profile, "EMBEDDED_PROFILE") != 0 || has_extension(extensions, "cles_khr_int64"));
+    free(widths), free(extensions);
+    return able && strverscmp(version, "OpenCL 1.2") >= 0 && number(id, CL_DEVICE_AVAILABLE) &&
+           number(id, CL_DEVICE_COMPILER_AVAILABLE) && number(id, CL_DEVICE_ENDIAN_LITTLE);
+}
+
 static bool describe(cl_device_id id, Adapter *a) {
     size_t size;
-    const bool usable = number(id, CL_DEVICE_AVAILABLE) && number(id, CL_DEVICE_COMPILER_AVAILABLE) &&
-                        number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= 256;
-    char *extensions = usable ? answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
+    char *extensions = is_usable(id) ? answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
     OpenclDevice *device = extensions ? NEW(OpenclDevice) : NULL;
     if (!device) {
         free(extensions);
@@ -138,7 +153,7 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
                  "no loader libOpenCL.so.1 for version 1.2 (install ocl-icd-libopencl1 and your GPU's OpenCL driver)");
         return 0;
     }
-    snprintf(reason, reason_size, "no device (install your GPU's OpenCL driver)");
+    snprintf(reason, reason_size, "no device for OpenCL 1.2 (install your GPU's OpenCL driver)");
     cl_platform_id platforms[16];
     cl_device_id ids[64];
     cl_uint platform_count = 0, count;
