@@ -43,10 +43,16 @@ find_library(JANSSON_LIBRARY jansson REQUIRED)
 set(jansson_copy ${CMAKE_BINARY_DIR}/libjansson.so.4)
 configure_file(${JANSSON_LIBRARY} ${jansson_copy} COPYONLY)
 
+# The report's style sheet, as the bytes of an array.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/report/page.css)
+file(READ cli/report/page.css style HEX)
+string(REGEX REPLACE "(..)" "0x\\1," style ${style})
+file(CONFIGURE OUTPUT generated/page.css.inc CONTENT ${style})
+
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/cli/(main|preload)\\.c$")
 add_library(kiln-commands STATIC ${command_sources})
-target_include_directories(kiln-commands PUBLIC cli)
+target_include_directories(kiln-commands PUBLIC cli PRIVATE ${CMAKE_BINARY_DIR}/generated)
 target_include_directories(kiln-commands SYSTEM PUBLIC ${JANSSON_HEADERS})
 target_link_libraries(kiln-commands PUBLIC kiln-core ${jansson_copy})
 

@@ -1,9 +1,10 @@
 #include "base/settings.h"
 #include "commands.h"
 #include "json.h"
+#include "runtime/arithmetic.h"
 #include "runtime/bandwidth.h"
 
-enum { BANDWIDTH, JSON };
+enum { BANDWIDTH, ARITHMETIC, JSON };
 
 static void print_device(Device *device) {
     const Adapter *a = &device->adapter;
@@ -20,27 +21,30 @@ static void print_device(Device *device) {
     printf("  weights repacked: %s\n", enabled(FEATURE_REPACK) ? "yes" : "no");
 }
 
-static json_t *device_as_json(Device *device, double bandwidth) {
+static json_t *device_as_json(Device *device, double bandwidth, double arithmetic) {
     const Adapter *a = &device->adapter;
-    return json_pack("{ss ss ss ss ss? sI sI si si si sb ss sb so*}", "device", device->name, "name", a->name, "driver",
-                     a->driver->name, "driver_version", a->driver_version, "pci_address",
+    return json_pack("{ss ss ss ss ss? sI sI si si si sb ss sb so* so*}", "device", device->name, "name", a->name,
+                     "driver", a->driver->name, "driver_version", a->driver_version, "pci_address",
                      *a->pci_address ? a->pci_address : NULL, "memory_bytes", (json_int_t)a->memory, "free_bytes",
                      (json_int_t)heap_free_memory(&device->heap), "compute_units", (int)a->units, "max_group_size",
                      (int)a->max_threads, "local_memory_bytes", (int)a->group_shared_bytes, "subgroups", !!a->subgroups,
                      "tier", device_tier(device), "repacks_weights", enabled(FEATURE_REPACK), "read_bytes_per_s",
-                     bandwidth ? json_integer((json_int_t)bandwidth) : NULL);
+                     bandwidth ? json_integer((json_int_t)bandwidth) : NULL, "flops_per_s",
+                     arithmetic ? json_integer((json_int_t)arithmetic) : NULL);
 }
 
 static int list_devices(const Arguments *arguments) {
-    const bool measures = arguments->options[BANDWIDTH];
-    json_t *list = arguments->options[JSON] ? json_array() : NULL;
+    const char *const *wants = arguments->options;
+    json_t *list = wants[JSON] ? json_array() : NULL;
     bool ok = device_count();
     for (size_t i = 0; i < device_count(); i++) {
         if (!list) print_device(device_at(i));
-        const double bandwidth = measures ? measure_read_bandwidth(device_at(i)) : 0;
-        ok &= !measures || bandwidth;
-        if (list) ok &= !json_array_append_new(list, device_as_json(device_at(i), bandwidth));
-        else if (bandwidth) printf("  read bandwidth: %.0f GB/s\n", bandwidth / 1e9);
+        const double bandwidth = wants[BANDWIDTH] ? measure_read_bandwidth(device_at(i)) : 0;
+        const double arithmetic = wants[ARITHMETIC] ? measure_arithmetic_rate(device_at(i)) : 0;
+        ok &= (!wants[BANDWIDTH] || bandwidth) && (!wants[ARITHMETIC] || arithmetic);
+        if (list) ok &= !json_array_append_new(list, device_as_json(device_at(i), bandwidth, arithmetic));
+        if (!list && bandwidth) printf("  read bandwidth: %.0f GB/s\n", bandwidth / 1e9);
+        if (!list && arithmetic) printf("  arithmetic rate: %.3g TFLOP/s\n", arithmetic / 1e12);
     }
     return (list && !print_json(list)) || !ok;
 }
@@ -50,6 +54,7 @@ const Command DEVICES_COMMAND = {
     .summary = "List the devices that Kiln would use",
     .details = "GGML_KILN_DEVICES chooses them. If there is none, it says why and exits with 1.",
     .options = {[BANDWIDTH] = {"bandwidth", NULL, "Also measure how fast each reads its memory"},
+                [ARITHMETIC] = {"arithmetic", NULL, "Also measure how fast each multiplies large matrices"},
                 [JSON] = {"json", NULL, "Print a JSON array"}},
     .run = list_devices,
 };

@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
@@ -19,9 +20,9 @@ static int print_help(const Command *command) {
     printf("\n\n%s.\n%s\n\n", command->summary, command->details);
     for (const Option *o = command->options; o < command->options + MAX_OPTIONS && o->name; o++) {
         const int width = printf("  --%s %s", o->name, o->value ? o->value : "");
-        printf("%*s%s\n", width < 20 ? 20 - width : 1, "", o->help);
+        printf("%*s%s\n", width < 24 ? 24 - width : 1, "", o->help);
     }
-    puts("  --help            Print this help");
+    puts("  --help                Print this help");
     return 0;
 }
 
@@ -48,6 +49,7 @@ static int run_command(const Command *command, int count, char **words) {
     if (count - optind < wanted) return usage_error(command, "%s needs a %s", command->name, command->operand);
     if (count - optind > wanted && !command->runs_operands)
         return usage_error(command, "unexpected argument '%s'", arguments.operands[wanted]);
+    if (!command->runs_operands) unsetenv("GGML_KILN_TRACE"); // or looking for devices would empty that file
     return command->run(&arguments);
 }
 

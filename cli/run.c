@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "commands.h"
+#include "trace/trace.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 enum { TRACE };
@@ -39,6 +40,8 @@ static bool preload(const char *library) {
 
 static int run(const Arguments *arguments) {
     if (arguments->options[TRACE]) setenv("GGML_KILN_TRACE", arguments->options[TRACE], 1);
+    const char *trace = getenv("GGML_KILN_TRACE"); // checked here, since some hosts hide their log
+    if (trace && trace[strspn(trace, " \t\r\n")] && !trace_path_is_usable(trace)) unsetenv("GGML_KILN_TRACE");
     char plugin[PATH_MAX + 32], loader[PATH_MAX + 32];
     if (!find_beside_program("libggml-kiln.so", plugin, sizeof plugin) ||
         !find_beside_program("libggml-kiln-preload.so", loader, sizeof loader) || !preload(loader) ||
@@ -54,7 +57,8 @@ const Command RUN_COMMAND = {
     .name = "run",
     .summary = "Run a program that is built on ggml, with Kiln as its GPU backend",
     .details = "The program needs no rebuild and no flag. Its exit status becomes kiln's.",
-    .options = {[TRACE] = {"trace", "FILE", "Record every launch in FILE"}},
+    .options = {[TRACE] = {"trace", "FILE",
+                           "Record every launch: a table in FILE.csv, or a Chrome trace in FILE.json"}},
     .operand = "COMMAND",
     .runs_operands = true,
     .run = run,

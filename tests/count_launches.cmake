@@ -6,11 +6,7 @@ function(count_launches result disabled)
         COMMAND ${CMAKE_COMMAND} -E env GGML_KILN_TRACE=${trace} GGML_KILN_DISABLE=${disabled}
                 ${SUITE} fusion/layer/llama/q4_K/decode-past-256
         COMMAND_ERROR_IS_FATAL ANY)
-    file(STRINGS ${trace} lines)
-    list(POP_FRONT lines header)
-    if(NOT header STREQUAL "device,graph,launch,kernel,ops,tensor,groups,group_size,started_us,released_us,ended_us")
-        message(FATAL_ERROR "${trace} has the header ${header}")
-    endif()
+    file(STRINGS ${trace} lines REGEX "^launch,")
     list(LENGTH lines count)
     set(${result} ${count} PARENT_SCOPE)
 endfunction()

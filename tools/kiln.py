@@ -22,6 +22,10 @@ def on_kiln(command: Command, trace: Path | None = None) -> Command:
     return [KILN, "run", *flags, "--", *command]
 
 
-def launches(trace: Path) -> list[dict[str, str]]:
+def events(trace: Path) -> list[dict[str, str]]:
     """The rows of a CSV trace. A host that never loaded Kiln leaves no file."""
     return list(csv.DictReader(trace.read_text().splitlines())) if trace.exists() else []
+
+
+def launches(trace: Path) -> list[dict[str, str]]:
+    return [event for event in events(trace) if event["kind"] == "launch"]

@@ -11,7 +11,12 @@ static void print_line(LogLevel level, const char *line) {
 static LogSink sink = print_line;
 static LogLevel detail = LOG_NOTICE;
 
-void log_set_sink(LogSink new_sink) { sink = new_sink; }
+LogSink log_set_sink(LogSink new_sink) {
+    const LogSink old = sink;
+    sink = new_sink;
+    return old;
+}
+
 void log_set_level(LogLevel most_detailed) { detail = most_detailed; }
 bool log_wants(LogLevel level) { return level <= detail; }
 

@@ -8,7 +8,7 @@ typedef enum { LOG_ERROR, LOG_WARNING, LOG_NOTICE, LOG_INFO, LOG_DEBUG } LogLeve
 
 typedef void (*LogSink)(LogLevel level, const char *line);
 
-void log_set_sink(LogSink sink);
+LogSink log_set_sink(LogSink sink); // returns the one before
 void log_set_level(LogLevel most_detailed);
 bool log_wants(LogLevel level);
 PRINTF_LIKE(2, 3) void log_line(LogLevel level, const char *format, ...);

@@ -5,11 +5,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -134,3 +136,30 @@ bool os_replace_file(const char *path, const void *bytes, size_t size) {
     unlink(temporary);
     return false;
 }
+
+bool os_can_write(const char *path) {
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const int file = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return file >= 0 ? !close(file) : errno == ENOENT && !access(dirname(copy), W_OK);
+}
+
+bool os_write_at(int file, u64 offset, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        const ssize_t count = pwrite(file, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count <= 0) return false;
+        done += (size_t)count;
+    }
+    return true;
+}
+
+int os_claim_file(const char *path) {
+    const int file = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+    if (file < 0 || ((!flock(file, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) && !ftruncate(file, 0))) return file;
+    const int error = errno;
+    close(file);
+    errno = error;
+    return -1;
+}
+
+int os_process_id(void) { return getpid(); }

@@ -42,3 +42,10 @@ void os_trim_folder(const char *path, const char *pattern, u64 most_bytes);
 
 // Readers see the old file or the whole new one.
 bool os_replace_file(const char *path, const void *bytes, size_t size);
+
+// These three set errno on failure.
+bool os_can_write(const char *path); // whether or not the file exists yet
+bool os_write_at(int file, u64 offset, const void *bytes, size_t size);
+int os_claim_file(const char *path); // opens and empties it, unless another process has claimed it: EWOULDBLOCK
+
+int os_process_id(void);

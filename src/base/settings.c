@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,17 +38,32 @@ static void read_flags(const char *name, const char *choices, bool *flags) {
     }
 }
 
+static const char FEATURES[] = "fusion, repack, replay, matrix, subgroups, takeover";
+
+static void log_settings(void) {
+    char disabled[sizeof FEATURES] = "", name[16];
+    const char *rest = FEATURES;
+    for (size_t i = 0, used = 0; next_list_item(&rest, name, sizeof name); i++)
+        if (current.disabled[i]) used += (size_t)sprintf(disabled + used, "%s%s", used ? "," : "", name);
+    log_line(LOG_INFO, "version " KILN_VERSION "; devices: %s; cache: %s; trace: %s; log: %s; disabled: %s",
+             current.devices ? current.devices : "every GPU", current.cache ? current.cache : "none",
+             current.trace ? current.trace : "none", log_wants(LOG_DEBUG) ? "debug" : "info",
+             *disabled ? disabled : "nothing");
+}
+
 static void read_settings(void) {
     enum { DEBUG, INFO, ON, TRUE, YES, ONE, WORDS = 10 };
     bool words[WORDS] = {false};
     read_flags("GGML_KILN_LOG", "debug, info, on, true, yes, 1, off, false, no, 0", words);
     if (words[INFO] || words[ON] || words[TRUE] || words[YES] || words[ONE]) log_set_level(LOG_INFO);
     if (words[DEBUG]) log_set_level(LOG_DEBUG);
-    read_flags("GGML_KILN_DISABLE", "fusion, repack, replay, matrix, subgroups, takeover", current.disabled);
+    read_flags("GGML_KILN_DISABLE", FEATURES, current.disabled);
     read_flags("GGML_KILN_TEST", "repack, matrix, trial, no-trial", current.tests);
     current.devices = read_text("GGML_KILN_DEVICES");
     current.cache = read_text("GGML_KILN_CACHE");
     current.trace = read_text("GGML_KILN_TRACE");
+    if (!current.cache) current.cache = os_user_cache_folder("ggml-kiln");
+    log_settings();
 }
 
 const Settings *settings(void) {

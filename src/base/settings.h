@@ -18,7 +18,7 @@ typedef enum {
 typedef enum { TEST_REPACK, TEST_MATRIX, TEST_TRIAL, TEST_NO_TRIAL, TEST_COUNT } TestSwitch;
 
 typedef struct {
-    const char *devices, *cache, *trace; // NULL if unset or blank
+    const char *devices, *cache, *trace; // NULL if unset or blank, but the cache has its default
     bool disabled[FEATURE_COUNT], tests[TEST_COUNT];
 } Settings;
 

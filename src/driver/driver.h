@@ -13,6 +13,7 @@ typedef struct Recording Recording; // launches, prepared to run again
 typedef struct {
     const Driver *driver;
     void *state;
+    const char *label; // as hosts know the device, such as KILN0
     char name[128], driver_version[128];
     char pci_address[16]; // as hosts spell it; empty if unknown
     bool is_cpu, is_integrated;
@@ -64,7 +65,9 @@ typedef struct {
 
 // In nanoseconds of the device's clock. A launch is released when its predecessor has ended.
 typedef struct {
-    u64 started, released, ended;
+    u64 started, released, ended;     // first, and in this order, for the kernels that stamp them
+    u64 queued, submitted, completed; // 0 if the driver does not know
+    void *pending;                    // the driver's own, from fetch_times until read_times
 } LaunchTimes;
 
 struct Driver {
@@ -107,8 +110,12 @@ struct Driver {
     Recording *(*record)(Queue *, const Launch *, size_t count, bool timed);
     bool (*amend)(Recording *, size_t index, const Launch *);
     bool (*replay)(Recording *);
-    bool (*read_times)(Recording *, LaunchTimes *); // waits for the last replay
     void (*discard)(Recording *);
+
+    // Neither waits. The first follows a timed replay, and takes pinned memory. The second completes the times, once
+    // the queue has passed that point.
+    bool (*fetch_times)(Recording *, LaunchTimes *);
+    bool (*read_times)(LaunchTimes *, size_t count);
 };
 
 extern const Driver CUDA_DRIVER, OPENCL_DRIVER;

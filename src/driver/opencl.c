@@ -265,13 +265,27 @@ static bool replay(Recording *recording) {
     return ok;
 }
 
-static bool read_times(Recording *recording, LaunchTimes *times) {
-    bool ok = finish(recording->queue);
-    for (size_t i = 0; ok && i < recording->count; i++) {
-        cl_event event = recording->launches[i].event;
-        ok = CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &times[i].started, NULL) &&
-             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof(u64), &times[i].ended, NULL);
-        times[i].released = times[i].started;
+static bool fetch_times(Recording *recording, LaunchTimes *times) {
+    for (size_t i = 0; i < recording->count; i++) {
+        times[i] = (LaunchTimes){.pending = recording->launches[i].event};
+        recording->launches[i].event = NULL;
+    }
+    return true;
+}
+
+static bool read_times(LaunchTimes *times, size_t count) {
+    enum { PROFILING_COMMAND_COMPLETE = 0x1284 }; // from OpenCL 2.0
+    bool ok = true, has_complete = true;
+    for (LaunchTimes *t = times; t < times + count; t++) {
+        cl_event event = t->pending;
+        ok = ok && CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, sizeof(u64), &t->queued, NULL) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT, sizeof(u64), &t->submitted, NULL) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &t->started, NULL) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof(u64), &t->ended, NULL);
+        has_complete = has_complete &&
+                       !cl.clGetEventProfilingInfo(event, PROFILING_COMMAND_COMPLETE, sizeof(u64), &t->completed, NULL);
+        t->released = t->started;
+        forget(&event);
     }
     return ok;
 }
@@ -302,6 +316,7 @@ const Driver OPENCL_DRIVER = {
     .record = record,
     .amend = amend,
     .replay = replay,
+    .fetch_times = fetch_times,
     .read_times = read_times,
     .discard = discard,
 };

@@ -15,13 +15,8 @@
 #define MOST_BYTES MIB(512)
 #define ENTRY_SUFFIX ".kiln-kernel" // the folder may be the user's own, so nothing else in it is deleted
 
-static const char *folder;
-
-static void find_folder(void) { folder = settings()->cache ? settings()->cache : os_user_cache_folder("ggml-kiln"); }
-
 static bool entry_path(Hash key, char *path, size_t size) {
-    static Once once = ONCE_INITIALIZER;
-    os_once(&once, find_folder);
+    const char *folder = settings()->cache;
     return folder &&
            (size_t)snprintf(path, size, "%s/%016" PRIx64 "%016" PRIx64 ENTRY_SUFFIX, folder, key.high, key.low) < size;
 }
@@ -44,6 +39,7 @@ bool disk_cache_read(Hash key, Binary *binary) {
 // A process trims the cache once, before its first write.
 void disk_cache_write(Hash key, Binary binary) {
     static atomic_flag warned = ATOMIC_FLAG_INIT, trimmed = ATOMIC_FLAG_INIT;
+    const char *folder = settings()->cache;
     char path[4096];
     char *entry = entry_path(key, path, sizeof path) ? allocate_zeroed(binary.size + sizeof(Hash), 1) : NULL;
     if (!entry) return;

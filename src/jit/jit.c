@@ -139,6 +139,7 @@ bool jit_build(Jit *jit) {
     const size_t count = jit->pending.count;
     if (!count) return true;
     const double start = os_seconds();
+    const u64 traced_start = trace_now();
     Batch batch = {jit, false, 0};
     os_in_parallel(count, build_entry, &batch);
     jit->pending.count = 0;
@@ -148,7 +149,9 @@ bool jit_build(Jit *jit) {
         tdelete(entry, &jit->entries, compare_keys);
         free(entry);
     }
-    log_line(LOG_INFO, "%zu kernels, %u of them compiled, in %.2f s", count, (unsigned)batch.compiled,
-             os_seconds() - start);
+    char note[64];
+    snprintf(note, sizeof note, "%zu kernels, %u of them compiled", count, (unsigned)batch.compiled);
+    trace_span(TRACE_COMPILE, jit->adapter->label, traced_start, note);
+    log_line(LOG_INFO, "%s, in %.2f s", note, os_seconds() - start);
     return !batch.failed;
 }

@@ -5,6 +5,7 @@
 #include "args/transfer.h"
 #include "base/settings.h"
 #include "jit/draft.h"
+#include "trace/trace.h"
 
 #define CHUNK MIB(16) // of scratch
 #define THREADS 128
@@ -81,6 +82,7 @@ static bool convert(Buffer *buffer, Span span, bool to_tiles) {
     Memory scratch;
     if (!scratch_bytes) return true;
     if (!heap_allocate(heap, scratch_bytes, false, "repacking weights", &scratch)) return false;
+    const u64 started = trace_now();
     bool ok = heap->driver->drain(heap->adapter);
     heap->epoch++;
     for (size_t i = span.first; ok && i < span.end; i++) {
@@ -91,6 +93,7 @@ static bool convert(Buffer *buffer, Span span, bool to_tiles) {
     }
     ok = heap->driver->finish(heap->transfers) && ok;
     heap_release(heap, &scratch);
+    trace_span(TRACE_REPACK, heap->adapter->label, started, to_tiles ? "into tiles" : "into ggml's layout");
     return heap_check(heap, ok);
 }
 

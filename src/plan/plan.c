@@ -36,31 +36,6 @@ static bool settle_layouts(Plan *plan, Graph *graph) {
     return ok;
 }
 
-static void describe_chain(const Graph *graph, const Chain *chain, LaunchLabel *label) {
-    for (u32 i = 0; i < chain->count; i++) {
-        const size_t used = strlen(label->ops);
-        snprintf(label->ops + used, sizeof label->ops - used, "%s%s", used ? "+" : "",
-                 op_name(graph->nodes.items[chain->nodes[i]].op));
-    }
-}
-
-typedef LIST(LaunchLabel) Labels;
-
-static bool label_launches(const Graph *graph, const Fusion *fusion, const Builder *b, Labels *labels) {
-    LaunchLabel label = {0};
-    for (int c = 0; c < MAX_CHAINS; c++) describe_chain(graph, &fusion->before[c], &label);
-    for (int c = 0; c < MAX_CHAINS; c++) describe_chain(graph, &fusion->after[c], &label);
-    snprintf(label.tensor, sizeof label.tensor, "%s", graph->names.items[chain_end(&fusion->after[0])]);
-    while (labels->count < b->launches.count) {
-        const Launch *launch = &b->launches.items[labels->count];
-        label.kernel = launch->program->name;
-        log_line(LOG_DEBUG, "  %s, %u x %u threads, %u bytes shared: %s -> %s", label.kernel, launch->groups,
-                 launch->threads, launch->shared_bytes, label.ops, label.tensor);
-        if (!APPEND(*labels, label)) return false;
-    }
-    return true;
-}
-
 static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, Part *part) {
     for (int c = 0; c < MAX_CHAINS; c++) {
         if (!chains[c].count || g->members[chain_end(&chains[c])].unwritten) continue;
@@ -84,7 +59,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
                  .scratch = scratch,
                  .scratch_peak = moved_end};
     Labels labels = {0};
-    const bool labelled = trace_is_on() || log_wants(LOG_DEBUG);
+    const bool labelled = trace_is_on() || log_wants(LOG_INFO);
     const bool on_trial = b.adapter->on_trial && tier_of(b.adapter) != TIER_BASELINE;
     plan->parts.count = 0;
     bool ok = !on_trial || RESERVE(plan->parts, g->fusions.count);
@@ -95,7 +70,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
         Part *part = on_trial ? &plan->parts.items[plan->parts.count++] : NULL;
         if (part) *part = (Part){.fusion = *fusion, .first = b.launches.count};
         ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before, part) &&
-             note_writes(&b, g, fusion->after, part) && (!labelled || label_launches(graph, fusion, &b, &labels));
+             note_writes(&b, g, fusion->after, part) && (!labelled || label_launches(&labels, graph, g, fusion, &b));
         if (part) part->end = b.launches.count;
     }
     free(plan->launches), free(plan->labels), free(b.writes.items);
@@ -131,15 +106,19 @@ static bool emit(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scra
 
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     const double start = os_seconds();
+    const u64 traced_start = trace_now();
     *plan = (Plan){0};
     Grouping g = {.nodes = graph->nodes.items,
                   .count = (i32)graph->nodes.count,
                   .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
     const u64 moved_end = g.members && settle_layouts(plan, graph) ? fuse(&g, scratch) : 0;
     bool ok = moved_end && emit(plan, graph, &g, scratch, queue, moved_end);
-    if (ok)
-        log_line(LOG_INFO, "planned %d ops as %zu launches in %.0f us", g.count, plan->count,
-                 (os_seconds() - start) * 1e6);
+    if (ok && plan->labels) {
+        char note[64];
+        snprintf(note, sizeof note, "%d ops as %zu launches", g.count, plan->count);
+        trace_span(TRACE_PLAN, scratch->heap->adapter->label, traced_start, note);
+        log_line(LOG_INFO, "planned %s in %.0f us", note, (os_seconds() - start) * 1e6);
+    }
 
     while (ok && !jit_build(&scratch->heap->jit))
         ok = fall_back(scratch->heap, "cannot be used") && emit(plan, graph, &g, scratch, queue, moved_end);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "ops/builder.h"
+#include "plan/labels.h"
 #include "trace/trace.h"
 
 // One fusion of a plan.
@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     Launch *launches;
-    LaunchLabel *labels; // only while tracing
+    LaunchLabel *labels; // only while tracing or logging
     size_t count;
     LIST(Buffer *) buffers; // the host's
     LIST(Part) parts;       // only on trial, until the first run

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "driver/tier.h"
+#include "trace/trace.h"
 
 // Fastest first.
 static const Driver *const DRIVERS[] = {&CUDA_DRIVER, &OPENCL_DRIVER};
@@ -44,6 +45,7 @@ static void add_device(const Adapter *adapter) {
     Device *device = &devices[count];
     snprintf(device->name, sizeof device->name, "KILN%u", (unsigned)count++);
     device->adapter = *adapter;
+    device->adapter.label = device->name;
     apply_settings(&device->adapter);
     heap_init(&device->heap, &device->adapter);
 }
@@ -113,6 +115,10 @@ static void select_devices(void) {
     while (ok && list && next_list_item(&list, item, sizeof item)) ok = select_item(item);
     if (!ok) count = 0;
     else if (!count) select_default();
+    trace_start();
+    for (const Device *d = devices; d < devices + count; d++)
+        trace_call(&(TraceEvent){
+            .kind = TRACE_DEVICE, .device = d->name, .ops = d->adapter.driver->name, .note = d->adapter.name});
 }
 
 size_t device_count(void) {

@@ -9,7 +9,7 @@ typedef struct {
     char name[16];
     Adapter adapter;
     Heap heap;
-    u64 traced_graphs, trace_origin;
+    u64 traced_graphs;
 } Device;
 
 // The first call looks for them, and logs one line if there are none.

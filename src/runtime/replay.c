@@ -42,35 +42,12 @@ static bool amend(Take *take, const Driver *driver, const Plan *plan) {
     return true;
 }
 
-// Times are in microseconds since the device's first traced launch.
-static bool trace_run(Device *device, Recording *recording, const Plan *plan) {
-    LaunchTimes *times = allocate_zeroed(plan->count, sizeof *times);
-    TraceRow *rows = allocate_zeroed(plan->count, sizeof *rows);
-    const bool ok = times && rows && device->heap.driver->read_times(recording, times);
-    if (ok && !device->traced_graphs) device->trace_origin = times[0].started;
-    for (size_t i = 0; ok && i < plan->count; i++) {
-        const u64 origin = device->trace_origin;
-        rows[i] = (TraceRow){device->name,
-                             device->traced_graphs,
-                             i,
-                             &plan->labels[i],
-                             plan->launches[i].groups,
-                             plan->launches[i].threads,
-                             (double)(times[i].started - origin) / 1e3,
-                             (double)(times[i].released - origin) / 1e3,
-                             (double)(times[i].ended - origin) / 1e3};
-    }
-    if (ok) trace_write(rows, plan->count);
-    device->traced_graphs++;
-    free(times), free(rows);
-    return ok;
-}
-
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {
     const Driver *driver = device->heap.driver;
     Take *take = take_with(replayer, plan->outline);
     const bool known = take->last_use && same_hash(take->outline, plan->outline);
     if (!known) clear_take(take, driver);
+    if (!known && plan->labels) log_fusions(plan->labels, plan->count);
     take->outline = plan->outline, take->last_use = ++replayer->clock;
 
     // An outline is recorded at its second run, while the device is busy with that run.
@@ -82,7 +59,8 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
         !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
     take->plan_id = plan_id;
     if (ready && direct) return true;
-    if (ready) return driver->replay(take->recording) && (!trace_is_on() || trace_run(device, take->recording, plan));
+    if (ready && trace_is_on()) return timeline_replay(&replayer->timeline, device, queue, take->recording, plan);
+    if (ready) return driver->replay(take->recording);
     clear_take(take, driver);
     return false;
 }

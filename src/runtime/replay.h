@@ -2,8 +2,7 @@
 // So a graph that changes its lengths and offsets with every token still replays.
 #pragma once
 
-#include "plan/plan.h"
-#include "runtime/devices.h"
+#include "runtime/timeline.h"
 
 #define MAX_TAKES 96
 
@@ -17,6 +16,7 @@ typedef struct {
 typedef struct {
     Take takes[MAX_TAKES];
     u64 clock;
+    Timeline timeline;
 } Replayer;
 
 // Plans with equal ids are equal. The caller holds the heap's lock.

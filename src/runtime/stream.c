@@ -53,6 +53,7 @@ static void drop_all_plans(Stream *stream) {
 void stream_destroy(Stream *stream) {
     Heap *heap = &stream->device->heap;
     stream_finish(stream);
+    timeline_close(&stream->replayer.timeline, stream->device);
     drop_all_plans(stream);
     heap_release(heap, &stream->scratch.memory);
     heap->driver->destroy_queue(stream->queue);
@@ -66,7 +67,10 @@ Queue *stream_queue(Stream *stream) {
 
 void stream_finish(Stream *stream) {
     Heap *heap = &stream->device->heap;
-    if (stream->busy) heap_check(heap, heap->driver->finish(stream->queue));
+    if (!stream->busy) return;
+    const u64 started = trace_now();
+    if (heap_check(heap, heap->driver->finish(stream->queue))) timeline_note_finish(&stream->replayer.timeline);
+    trace_span(TRACE_WAIT, stream->device->name, started, NULL);
     stream->busy = false;
 }
 
@@ -140,8 +144,10 @@ bool stream_compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
     if (heap->failed)
         return log_error("%s computes nothing more, because an earlier transfer or launch failed; restart the program",
                          stream->device->name);
+    const u64 started = trace_now();
     os_lock(&heap->mutex);
     const bool ok = compute(stream, uid, describe, context);
     os_unlock(&heap->mutex);
+    trace_span(TRACE_COMPUTE, stream->device->name, started, NULL);
     return ok;
 }

@@ -1,22 +1,24 @@
-// The table that GGML_KILN_TRACE asks for: a row for each launch.
+// The file that GGML_KILN_TRACE asks for. It is whole after every flush, so an interrupted run leaves a usable one.
 #pragma once
 
-#include "base/types.h"
+#include "trace/event.h"
 
-typedef struct {
-    const char *kernel;
-    char ops[160];   // joined by '+'
-    char tensor[64]; // the name of the last result
-} LaunchLabel;
+// Logs the cause if no trace can be written there. Leaves an existing file as it is.
+bool trace_path_is_usable(const char *path);
 
-typedef struct {
-    const char *device;
-    u64 graph, launch;
-    const LaunchLabel *label;
-    u32 groups, group_size;
-    double started_us, released_us, ended_us;
-} TraceRow;
-
-// The first call opens the file, or says why it cannot.
+// Opens the file if there is one to write. Call it once, before any device is opened.
+void trace_start(void);
 bool trace_is_on(void);
-void trace_write(const TraceRow *rows, size_t count);
+
+// Nanoseconds into the trace, never 0. It is 0 while there is no trace.
+u64 trace_now(void);
+
+// A call by this thread, from its `started` until now. They do nothing while there is no trace.
+void trace_call(TraceEvent *event);
+void trace_span(TraceKind kind, const char *device, u64 started, const char *note);
+
+void trace_launch(const TraceEvent *launch, u64 predecessor_ended);
+void trace_flush(void);
+
+// A number that no other stream or thread has.
+u64 trace_new_track(void);
