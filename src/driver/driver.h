@@ -67,7 +67,7 @@ typedef struct {
 typedef struct {
     u64 started, released, ended;     // first, and in this order, for the kernels that stamp them
     u64 queued, submitted, completed; // 0 if the driver does not know
-    void *pending;                    // the driver's own, from fetch_times until read_times
+    void *pending;                    // the driver's own, from read_times until settle_times
 } LaunchTimes;
 
 struct Driver {
@@ -114,8 +114,8 @@ struct Driver {
 
     // Neither waits. The first follows a timed replay, and takes pinned memory. The second completes the times, once
     // the queue has passed that point.
-    bool (*fetch_times)(Recording *, LaunchTimes *);
-    bool (*read_times)(LaunchTimes *, size_t count);
+    bool (*read_times)(Recording *, LaunchTimes *);
+    bool (*settle_times)(LaunchTimes *, size_t count);
 };
 
 extern const Driver CUDA_DRIVER, OPENCL_DRIVER;

@@ -265,7 +265,7 @@ static bool replay(Recording *recording) {
     return ok;
 }
 
-static bool fetch_times(Recording *recording, LaunchTimes *times) {
+static bool read_times(Recording *recording, LaunchTimes *times) {
     for (size_t i = 0; i < recording->count; i++) {
         times[i] = (LaunchTimes){.pending = recording->launches[i].event};
         recording->launches[i].event = NULL;
@@ -273,7 +273,7 @@ static bool fetch_times(Recording *recording, LaunchTimes *times) {
     return true;
 }
 
-static bool read_times(LaunchTimes *times, size_t count) {
+static bool settle_times(LaunchTimes *times, size_t count) {
     enum { PROFILING_COMMAND_COMPLETE = 0x1284 }; // from OpenCL 2.0
     bool ok = true, has_complete = true;
     for (LaunchTimes *t = times; t < times + count; t++) {
@@ -316,7 +316,7 @@ const Driver OPENCL_DRIVER = {
     .record = record,
     .amend = amend,
     .replay = replay,
-    .fetch_times = fetch_times,
     .read_times = read_times,
+    .settle_times = settle_times,
     .discard = discard,
 };

@@ -58,7 +58,7 @@ static bool write_oldest(Timeline *timeline, Device *device) {
     timeline->runs[timeline->pending] = run;
     const bool ended = run.finished || driver->finish_event(run.timed);
     if (!run.finished) run.finished = trace_now();
-    if (!driver->read_times(run.times.host, run.labels.count) || !ended) return false;
+    if ((driver->settle_times && !driver->settle_times(run.times.host, run.labels.count)) || !ended) return false;
     write_run(timeline, device, &run);
     return true;
 }
@@ -78,7 +78,7 @@ bool timeline_replay(Timeline *timeline, Device *device, Queue *queue, Recording
     TimedRun *run = &timeline->runs[timeline->pending];
     if (!make_room(run, &device->heap, plan->count)) return false;
     run->graph = device->traced_graphs++, run->submitted = trace_now(), run->finished = 0;
-    if (!driver->replay(recording) || !driver->fetch_times(recording, run->times.host)) return false;
+    if (!driver->replay(recording) || !driver->read_times(recording, run->times.host)) return false;
     memcpy(run->labels.items, plan->labels, plan->count * sizeof(LaunchLabel));
     run->labels.count = plan->count;
     timeline->pending++;
