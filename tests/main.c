@@ -22,7 +22,8 @@ static const char usage[] =
     "Runs the cases whose names contain any PATTERN, or all. A PATTERN with *, ? or [ must match the whole name.\n"
     "  --skip PATTERN  leave out these cases; may be repeated\n"
     "  --list          print the names and run nothing\n"
-    "  --shard I/N     run every Nth case, starting with number I; I counts from 0\n"
+    "  --shard I/N     run every Nth case, starting with number I; I counts from 0.\n"
+    "                  Skips the cases that need the device's memory to themselves\n"
     "  --quick         skip the cases that are left to a GPU, for their size or their many kernels\n"
     "  --compile-only  run a sample of the cases and check only that they launch\n"
     "  --device NAME   test this device instead of KILN0; CPU tests the suite itself\n"
@@ -137,7 +138,8 @@ static void open_device(void) {
 
 static void run_case(void **state) {
     const Case *test = *state;
-    if ((options.quick && (test->flags & LARGE)) || (!subject.is_kiln && (test->flags & KILN_ONLY))) {
+    if ((options.quick && (test->flags & LARGE)) || (options.shards > 1 && (test->flags & ALONE)) ||
+        (!subject.is_kiln && (test->flags & KILN_ONLY))) {
         skipped++;
         skip();
         return;

@@ -154,7 +154,9 @@ static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
     if ((norm->op != OP_NORM && (norm->op != OP_RMS_NORM || biased)) || source->extent[0] != input->extent[0] ||
         !(same_extents(source, input) ? has_dense_rows(source) : is_contiguous(source)))
         return;
-    if (kept && !count && ranges_overlap(view_range(source), view_range(&norm->result))) return; // others still read it
+    // One work-group writes a kept result while others still read what it is made from. hazards.c sees only two nodes.
+    const Node *end = count ? &g->nodes[found[0]] : norm;
+    if (kept && ranges_overlap(view_range(&end->sources[count > 0]), view_range(&end->result))) return;
     fusion->keeps_input = kept;
     chain_add(&fusion->before[0], n);
     while (count) chain_add(&fusion->before[0], found[--count]);

@@ -3,6 +3,10 @@
 const Type weight_types[] = {F32, F16, Q4_0, Q5_0, Q8_0, Q4_K, Q6_K};
 const Type further_types[] = {BF16, Q4_1, Q5_1, Q2_K, Q3_K, Q5_K, MXFP4};
 
+bool is_weight_type(Type type) {
+    return type == F32 || (ggml_blck_size(type) > 0 && ggml_get_type_traits(type)->to_float);
+}
+
 double product_limit(Type weights) {
     return weights == F32 ? F32_LIMIT : weights == F16 ? 2e-6 : weights == BF16 ? 1e-5 : 1e-4;
 }
@@ -37,4 +41,6 @@ void add_all_cases(void) {
     add_format_cases();
     add_backend_cases();
     add_model_cases();
+    add_field_memory_cases();
+    add_field_shape_cases();
 }

@@ -14,6 +14,9 @@ extern const Type weight_types[7];
 // These differ from the others only in how a block is decoded, so they run on fewer shapes.
 extern const Type further_types[7];
 
+// Whether the host has this type, and can hold a matrix in it.
+bool is_weight_type(Type type);
+
 // For one product. Activations become F16 beside F16 weights, and F16 or 8-bit groups beside quantized ones.
 double product_limit(Type weights);
 // For a result stored as `type`: a few values may round the other way.
@@ -41,3 +44,5 @@ void add_repack_cases(void);
 void add_format_cases(void);
 void add_backend_cases(void);
 void add_model_cases(void);
+void add_field_memory_cases(void);
+void add_field_shape_cases(void); // Last, since it repeats the others.

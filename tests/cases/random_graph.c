@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { RECENT = 5, MATRICES = 3, HEADS = 2, EXPERTS = 4, USED = 2 };
+enum { RECENT = 5, MATRICES = 3, HEADS = 2, EXPERTS = 4, USED = 2, MOST_SQUARINGS = 3 };
 
 // From one binding to the next only one of these changes, often back to an earlier version, so that a plan cache meets
 // graphs that are nearly or wholly the same as those it knows. The inputs always change.
@@ -28,7 +28,7 @@ typedef struct Maker {
     Tensor *shared; // The latest input of a product.
     Tensor *values[MOVES + 1];
     bool read[MOVES + 1];
-    int count;
+    int count, squarings;
 } Maker;
 
 static bool one_in(Maker *m, int count) { return random_below(&m->choices, count) == 0; }
@@ -88,7 +88,7 @@ static Tensor *normed_product(Maker *m) {
 
 // The allocator may give away the gain's memory before a product that has absorbed the norm reads it.
 static Tensor *computed_gain(Maker *m) {
-    Tensor *gain = some_row(m, ggml_soft_max(m->ctx, value(m)));
+    Tensor *gain = some_row(m, ggml_rms_norm(m->ctx, value(m), 0.01F));
     return ggml_mul(m->ctx, ggml_rms_norm(m->ctx, value(m), parameter(m)), gain);
 }
 
@@ -136,10 +136,10 @@ static Tensor *shuffle(Maker *m) {
     return ggml_cont_2d(m->ctx, x, m->width, m->tokens);
 }
 
-static void negate(Tensor *result, const Tensor *x, int thread, int threads, void *context) {
+static void reverse(Tensor *result, const Tensor *x, int thread, int threads, void *context) {
     (void)thread, (void)threads, (void)context;
     for (int64_t i = 0; i < ggml_nelements(x); i++) {
-        ((float *)result->data)[i] = -((const float *)x->data)[i];
+        ((float *)result->data)[i] = ((const float *)x->data)[ggml_nelements(x) - 1 - i];
     }
 }
 
@@ -147,7 +147,7 @@ static void negate(Tensor *result, const Tensor *x, int thread, int threads, voi
 // whatever writes to it later, so both ends of the op are new tensors.
 static Tensor *detour(Maker *m) {
     Tensor *x = ggml_rms_norm(m->ctx, value(m), 0.5F);
-    return ggml_rms_norm(m->ctx, ggml_map_custom1(m->ctx, x, negate, 1, NULL), 0.5F);
+    return ggml_rms_norm(m->ctx, ggml_map_custom1(m->ctx, x, reverse, 1, NULL), 0.5F);
 }
 
 static Tensor *rotated(Maker *m, Tensor *x, float base) {
@@ -236,7 +236,9 @@ static Tensor *layer_norm(Maker *m) {
     return ggml_add(m->ctx, ggml_mul(m->ctx, ggml_norm(m->ctx, value(m), parameter(m)), m->gain), m->bias);
 }
 
-static Tensor *softmax(Maker *m) { return ggml_soft_max_ext(m->ctx, value(m), NULL, parameter(m) / 4, 0); }
+static Tensor *softmax(Maker *m) {
+    return ggml_scale(m->ctx, ggml_soft_max_ext(m->ctx, value(m), NULL, parameter(m) / 4, 0), (float)m->width / 2);
+}
 
 // The other operand is independent, since values that cancel would leave only their errors.
 static Tensor *difference(Maker *m) { return ggml_sub(m->ctx, fresh(m), value(m)); }
@@ -272,6 +274,13 @@ static const Move moves[] = {
 // clang-format on
 enum { RICH_MOVES = 6 };
 
+// A move that multiplies two values doubles their error, so a graph has only a few.
+static Move choose_move(Maker *m) {
+    Move move = moves[random_below(&m->choices, (int64_t)COUNT(moves) - (m->recipe->rich ? 0 : RICH_MOVES))];
+    bool squares = move == gate || move == mix_experts || move == computed_gain;
+    return squares && ++m->squarings > MOST_SQUARINGS ? product : move;
+}
+
 static Tensor *state(Maker *m, Type type, int64_t rows, float amplitude) {
     Tensor *t = kept(m->g, STATE, type, DIMS(m->width, rows), 0, 0);
     expect(m->g, t);
@@ -290,7 +299,7 @@ static void add_leaves(Maker *m) {
     }
     m->merged = matrix(m->g, type, m->width, 2 * m->width);
     m->router = kept(m->g, WEIGHT, F32, DIMS(m->width, EXPERTS), -amplitude / 25, amplitude / 25);
-    m->gain = gain(m->g, m->width);
+    m->gain = kept(m->g, WEIGHT, F32, DIMS(m->width), 1, 3);
     m->bias = bias(m->g, m->width);
     m->rows = state(m, F32, m->cells, 1);
     m->caches[0] = state(m, F16, m->cells, 1);
@@ -346,7 +355,7 @@ void build_random(Graph *g, const void *recipe) {
     add_leaves(&m);
     for (int i = 1; i <= MOVES; i++) {
         begin_move(&m, i);
-        Move move = moves[random_below(&m.choices, (int64_t)COUNT(moves) - (p->rich ? 0 : RICH_MOVES))];
+        Move move = choose_move(&m);
         bool early = !one_in(&m, 4);
         observed[i] = one_in(&m, 10);
         made[i] = !(p->omitted_moves >> (i - 1) & 1);

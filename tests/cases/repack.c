@@ -194,5 +194,14 @@ void add_repack_cases(void) {
         add_case((Case){.build = build_access, PARAMS(*row), product_limit(row->type), row->flags, COUNT(accesses)},
                  "backend/repacked/%s/k%d-m%d", ggml_type_name(row->type), (int)row->depth, (int)row->rows);
     }
+    for (Type type = 0; type < GGML_TYPE_COUNT; type++) {
+        Shape row = {type, 1024, 48};
+        if (is_weight_type(type)) {
+            add_case(
+                (Case){
+                    .build = build_access, PARAMS(row), product_limit(type), type == Q4_0 ? 0 : LARGE, COUNT(accesses)},
+                "field/1-repacked/%s", ggml_type_name(type));
+        }
+    }
     add_case((Case){.run = run_threads}, "backend/threads-share-weights");
 }

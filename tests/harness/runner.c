@@ -8,14 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    RUNS = 3,      // A plan is launched directly, then recorded, then replayed.
-    POISON = 0xff, // NaN in F16 and F32.
-};
+enum { POISON = 0xff }; // NaN in F16 and F32.
 
 typedef struct Step {
-    const Runner *runner;
+    Runner *runner;
     Graph g;
+    const Slot *spread;
     struct ggml_context *device_ctx;
     struct ggml_cgraph *host_graph;
     struct ggml_cgraph *device_graph;
@@ -96,6 +94,26 @@ static void place_by_scheduler(Step *s) {
     CHECK(ggml_backend_sched_alloc_graph(runner->scheduler, s->device_graph));
 }
 
+static bool is_viewed(const Graph *g, const Tensor *t) {
+    const Slot *slot = g->slots;
+    while (slot < g->slots + g->slot_count && slot->host->view_src != t) {
+        slot++;
+    }
+    return slot < g->slots + g->slot_count;
+}
+
+// When no input is left, the runner's spread ends.
+static void spread_an_input(Step *s) {
+    int skips = s->runner->spread_skips;
+    for (const Slot *slot = s->g.slots; slot < s->g.slots + s->g.slot_count; slot++) {
+        if (slot->role == INPUT && !slot->compared && !is_viewed(&s->g, slot->host) && skips-- == 0) {
+            s->spread = spread_out(s->device_ctx, slot->device, s->runner->spread) ? slot : NULL;
+            return;
+        }
+    }
+    s->runner->spread = AS_BUILT;
+}
+
 static void place_on_device(Step *s) {
     Slot *end = s->g.slots + s->g.slot_count;
     for (Slot *slot = s->g.slots; slot < end; slot++) {
@@ -103,7 +121,7 @@ static void place_on_device(Step *s) {
             const Tensor *home = &slot->kept->device;
             CHECK(ggml_backend_tensor_alloc(home->buffer, slot->device, home->data) == GGML_STATUS_SUCCESS);
         } else if (!slot->host->view_src && !is_aliased(s)) {
-            arena_add(&s->arena, slot->device);
+            arena_add(&s->arena, owner(slot->device));
         }
     }
     if (s->runner->scheduler) {
@@ -118,7 +136,7 @@ static void place_on_device(Step *s) {
     }
     arena_open(&s->arena, GGML_BACKEND_BUFFER_USAGE_ANY);
     for (Slot *slot = s->g.slots; slot < end; slot++) {
-        if (slot->host->view_src) {
+        if (slot->device->view_src) {
             CHECK(ggml_backend_view_init(slot->device) == GGML_STATUS_SUCCESS);
         }
     }
@@ -132,7 +150,9 @@ static bool check_support(const Step *s) {
         const Tensor *node = ggml_graph_node(s->device_graph, i);
         bool wanted = !(must_decline && i == count - 1);
         if (node->op != GGML_OP_MAP_CUSTOM1 && ggml_backend_dev_supports_op(subject.device, node) != wanted) {
-            report("step %d: the device %s %s", s->g.step, wanted ? "declines" : "accepts", node->name);
+            if (!s->spread) {
+                report("step %d: the device %s %s", s->g.step, wanted ? "declines" : "accepts", node->name);
+            }
             return false;
         }
     }
@@ -166,7 +186,9 @@ static void reset_device(Step *s) {
         }
     }
     for (int i = 0; i < s->g.slot_count; i++) {
-        if (s->before[i] && s->g.slots[i].device->data) {
+        if (&s->g.slots[i] == s->spread) {
+            upload_spread(s->spread->device, s->spread->host, s->runner->spread);
+        } else if (s->before[i] && s->g.slots[i].device->data) {
             upload(s->g.slots[i].device, s->before[i]);
         }
     }
@@ -221,10 +243,15 @@ static void check_run(Step *s, int run) {
             compare_with_fused(s, what, i);
         } else if (slot->compared) {
             compare_stored(what, s->first[i], slot->device, 0, size);
-        } else if (slot->role == INPUT && !is_aliased(s)) {
+        } else if (slot->role == INPUT && !is_aliased(s) && slot != s->spread) {
             compare_stored(what, s->before[i], slot->device, 0, size);
         }
     }
+}
+
+static int count_runs(const Step *s) {
+    const Case *test = s->runner->test;
+    return test->runs ? test->runs : s->spread ? 1 : s->runner->scheduler ? 1 + (s->g.step % 4 == 2) : 3;
 }
 
 static void compute_and_check(Step *s) {
@@ -235,8 +262,7 @@ static void compute_and_check(Step *s) {
     if (!subject.compile_only) {
         compute_reference(s->host_graph);
     }
-    int runs = !s->runner->scheduler ? RUNS : s->g.step % 4 == 2 ? 2 : 1;
-    for (int run = 1; run <= runs && !has_failed(); run++) {
+    for (int run = 1; run <= count_runs(s) && !has_failed(); run++) {
         reset_device(s);
         enum ggml_status status = compute(s, run);
         if (status != GGML_STATUS_SUCCESS) {
@@ -291,9 +317,16 @@ void run_step(Runner *runner, int step) {
     if (step == 0) {
         store_open(runner->store, s.g.kept_count);
     }
+    bool needs_spread = runner->spread;
+    if (needs_spread) {
+        spread_an_input(&s);
+    }
     place_on_device(&s);
-    if (check_support(&s) && !has_failed()) {
+    if ((s.spread || !needs_spread) && check_support(&s) && !has_failed()) {
         compute_and_check(&s);
+    }
+    if (has_failed() && s.spread) {
+        report("with other strides for %s", s.spread->host->name);
     }
     if (has_failed() && test->flags & PRINTED) {
         print_graph(s.device_graph);
@@ -330,6 +363,17 @@ static void run_steps(const Case *test, ggml_backend_t backend) {
 }
 
 void run_graph_case(const Case *test) { run_steps(test, subject.backend); }
+
+void run_spread_case(const Case *test, Spread spread) {
+    Store store;
+    Runner runner = runner_open(test, &store, subject.backend);
+    for (runner.spread = spread; runner.spread && !has_failed(); runner.spread_skips++) {
+        store = (Store){0};
+        run_step(&runner, 0);
+        store_close(&store);
+    }
+    runner_close(&runner);
+}
 
 void run_graph_case_on_new_backend(const Case *test) {
     ggml_backend_t backend = ggml_backend_dev_init(subject.device, NULL);

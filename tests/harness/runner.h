@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arena.h"
+#include "spread.h"
 
 #include <ggml-alloc.h>
 
@@ -21,6 +22,8 @@ typedef struct Runner {
     ggml_gallocr_t allocator;
     ggml_backend_t cpu; // These two serve a SCHEDULED case.
     ggml_backend_sched_t scheduler;
+    Spread spread; // Of one input, which is the one after `spread_skips` others.
+    int spread_skips;
 } Runner;
 
 Runner runner_open(const Case *test, Store *store, ggml_backend_t backend);
@@ -30,4 +33,6 @@ void runner_close(Runner *runner);
 void store_close(Store *store);
 
 void run_graph_case(const Case *test);
+// Runs the first step once for each input that can be spread so. The device may decline any of these graphs.
+void run_spread_case(const Case *test, Spread spread);
 void run_graph_case_on_new_backend(const Case *test);

@@ -40,6 +40,7 @@ enum {
     KILN_ONLY = 1 << 4, // A promise that other backends do not make.
     PRINTED = 1 << 5,   // A failure prints the graph, which cannot be read off the builder.
     SCHEDULED = 1 << 6, // With ALIASED: goes through the host's scheduler, in many steps of one or two runs each.
+    ALONE = 1 << 7,     // Takes or measures the device's memory, so --shard skips it.
 };
 
 // Set `build` for a graph to compare with the reference, or `run` for a case that makes its own checks.
@@ -51,6 +52,7 @@ typedef struct Case {
     double limit; // NMSE: the squared error over the squared reference. Zero demands equal values.
     unsigned flags;
     int steps; // How many graphs to build in turn over the same weights and state. Zero means one.
+    int runs;  // How often each is computed. Zero means three: a plan is launched directly, recorded, and replayed.
     char name[120];
 } Case;
 
