@@ -151,6 +151,7 @@ static void build_result_on_gain(Graph *g, const void *params) {
     (void)params;
     Tensor *gain = ggml_cont(g->ctx, input(g, F32, DIMS(256)));
     Tensor *normed = ggml_mul(g->ctx, ggml_rms_norm(g->ctx, input(g, F32, DIMS(256)), 0.1F), gain);
+    ggml_set_output(gain); // So that the allocator gives its address to nothing else.
     schedule(g, normed);
     expect(g, project(g, Q8_0, normed, 8192));
     expect(g, normed);
