@@ -19,7 +19,7 @@ embed_kernels(${CMAKE_SOURCE_DIR}/kernels ${CMAKE_BINARY_DIR}/kernel_sources.c)
 
 # Everything below the host layer, which the command needs too.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/host/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/host/(entry/)?[^/]*$")
 add_library(kiln-core STATIC ${core_sources} ${CMAKE_BINARY_DIR}/kernel_sources.c)
 target_include_directories(kiln-core PUBLIC src kernels include)
 target_include_directories(kiln-core SYSTEM PRIVATE ${XXHASH_HEADERS} ${OPENCL_HEADERS})
@@ -27,10 +27,14 @@ target_compile_definitions(kiln-core PUBLIC _GNU_SOURCE KILN_VERSION="${PROJECT_
 target_compile_options(kiln-core PUBLIC -fvisibility=hidden)
 target_link_libraries(kiln-core PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
-# Hosts keep pointers into a plug-in that they have unloaded, so it stays mapped.
 file(GLOB host_sources CONFIGURE_DEPENDS src/host/*.c)
-add_library(ggml-kiln SHARED ${host_sources})
-target_link_libraries(ggml-kiln PRIVATE kiln-core)
+add_library(kiln-host OBJECT ${host_sources})
+target_link_libraries(kiln-host PRIVATE kiln-core)
+include(cmake/static_library.cmake)
+
+# Hosts keep pointers into a plug-in that they have unloaded, so it stays mapped.
+add_library(ggml-kiln SHARED src/host/entry/plugin.c)
+target_link_libraries(ggml-kiln PRIVATE kiln-host kiln-core)
 target_link_options(ggml-kiln PRIVATE -Wl,-z,nodelete -Wl,--no-undefined)
 
 add_library(ggml-kiln-preload MODULE cli/preload.c)

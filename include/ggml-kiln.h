@@ -1,4 +1,4 @@
-// For programs that embed ggml and link to libggml-kiln.so.
+// For programs that embed ggml and link to libggml-kiln.so, or to libggml-kiln.a if they link ggml in.
 #pragma once
 
 #ifdef __cplusplus

@@ -105,3 +105,4 @@ add_stand_in_run(failed-module-load 86 CASES backend/failed-module-load ENV KILN
 add_stand_in_run(lost-device 86 CASES backend/lost-device ENV KILN_STAND_IN_FAULT=device)
 
 include(stress.cmake)
+include(hosts.cmake)

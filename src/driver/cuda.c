@@ -192,6 +192,14 @@ static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 s
     return bind(queue->adapter) && CALL(cuMemsetD8Async, memory->address + offset, value, size, queue->stream);
 }
 
+static bool connect_cards(Adapter *from, Adapter *to) {
+    const Card *sender = from->state, *receiver = to->state;
+    int able = 0;
+    if (cu.cuDeviceCanAccessPeer(&able, sender->device, receiver->device) || !able || !bind(from)) return false;
+    const int status = cu.cuCtxEnablePeerAccess(receiver->context, 0);
+    return !status || status == CUDA_PEER_ALREADY_ENABLED;
+}
+
 static Event *create_event(Adapter *adapter) {
     Event *event = NEW(Event);
     if (event && bind(adapter) && CALL(cuEventCreate, &event->event, CUDA_EVENT_WITHOUT_TIMING)) {
@@ -315,6 +323,7 @@ const Driver CUDA_DRIVER = {
     .read = read_memory,
     .copy = copy,
     .fill = fill,
+    .connect = connect_cards,
     .create_event = create_event,
     .destroy_event = destroy_event,
     .record_event = record_event,

@@ -93,6 +93,10 @@ struct Driver {
     bool (*copy)(Queue *, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size);
     bool (*fill)(Queue *, const Memory *, u64 offset, u8 value, u64 size);
 
+    // Optional. Whether the first one's queues can now copy into the other's memory, and each wait for the other's
+    // events.
+    bool (*connect)(Adapter *from, Adapter *to);
+
     Event *(*create_event)(Adapter *);
     void (*destroy_event)(Event *);
     bool (*record_event)(Queue *, Event *);

@@ -50,7 +50,10 @@ static cl_command_queue new_handle(OpenclDevice *device) {
 static bool open_device(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     cl_int status = CL_SUCCESS;
-    if (!device->context) device->context = cl.clCreateContext(NULL, 1, &device->id, NULL, NULL, &status);
+    cl_context_properties platform[3] = {CL_CONTEXT_PLATFORM}; // without it, which one is up to the loader
+    if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform[1], NULL))
+        return false;
+    if (!device->context) device->context = cl.clCreateContext(platform, 1, &device->id, NULL, NULL, &status);
     if (succeeded(status, "clCreateContext") && !device->own_queue) device->own_queue = new_handle(device);
     return device->own_queue;
 }
@@ -85,6 +88,7 @@ static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
 static void release(Adapter *adapter, Memory *memory) {
     OpenclDevice *device = adapter->state;
     if (memory->host) {
+        drain(adapter); // any queue may still be transferring its bytes
         cl.clEnqueueUnmapMemObject(device->own_queue, memory->handle, memory->host, 0, NULL, NULL);
         cl.clFinish(device->own_queue);
     } else {
@@ -119,23 +123,26 @@ static Queue *create_queue(Adapter *adapter) {
 
 static bool finish(Queue *queue) { return CALL(clFinish, queue->handle); }
 
+// A transfer of no bytes is an error in OpenCL 1.2.
 static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
-    return CALL(clEnqueueWriteBuffer, queue->handle, memory->handle, !lasting, offset, size, data, 0, NULL, NULL);
+    return !size ||
+           CALL(clEnqueueWriteBuffer, queue->handle, memory->handle, !lasting, offset, size, data, 0, NULL, NULL);
 }
 
 static bool read_memory(Queue *queue, const Memory *memory, u64 offset, void *data, u64 size) {
-    return CALL(clEnqueueReadBuffer, queue->handle, memory->handle, CL_FALSE, offset, size, data, 0, NULL, NULL);
+    return !size ||
+           CALL(clEnqueueReadBuffer, queue->handle, memory->handle, CL_FALSE, offset, size, data, 0, NULL, NULL);
 }
 
 static bool copy(Queue *queue, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size) {
-    return CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0, NULL,
-                NULL);
+    return !size || CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0,
+                         NULL, NULL);
 }
 
 static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 size) {
     const u32 word = value * 0x01010101u;
-    return CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset, size, 0,
-                NULL, NULL);
+    return !size || CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset,
+                         size, 0, NULL, NULL);
 }
 
 static Event *create_event(Adapter *adapter) {

@@ -60,7 +60,7 @@ typedef struct {
 enum { HOST_FLAG_OUTPUT = 2, HOST_FLAG_COMPUTE = 16 };
 enum { HOST_DEVICE_GPU = 1, HOST_DEVICE_INTEGRATED_GPU = 2 };
 enum { HOST_USAGE_WEIGHTS = 1, HOST_USAGE_COMPUTE = 2 };
-enum { HOST_STATUS_SUCCESS = 0, HOST_STATUS_FAILED = -1 };
+enum { HOST_STATUS_SUCCESS = 0, HOST_STATUS_FAILED = -1, HOST_STATUS_NO_MEMORY = -2 };
 enum { HOST_LOG_DEBUG = 1, HOST_LOG_INFO, HOST_LOG_WARNING, HOST_LOG_ERROR };
 
 // Every object that a host calls into starts with a table of functions and members. It is longer than any host's, and
@@ -110,16 +110,22 @@ typedef struct {
     ROW(BACKEND_GUID,           ggml_backend_guid) \
     ROW(BACKEND_DEVICE,         ggml_backend_get_device) \
     ROW(BUFFER_BASE,            ggml_backend_buffer_get_base) \
+    ROW(BUFFER_PLACE,           ggml_backend_buffer_init_tensor) \
     ROW(BUFFER_FILL,            ggml_backend_tensor_memset) \
     ROW(BUFFER_WRITE,           ggml_backend_tensor_set) \
     ROW(BUFFER_READ,            ggml_backend_tensor_get) \
     ROW(BUFFER_COPY,            ggml_backend_buffer_copy_tensor) \
     ROW(BUFFER_CLEAR,           ggml_backend_buffer_clear) \
     ROW(BUFFER_FREE,            ggml_backend_buffer_free)
+
+// Those that older hosts lack.
+#define NEWER_HOST_SLOTS(ROW) \
+    ROW(BUFFER_WRITE_ROWS,      ggml_backend_tensor_set_2d) \
+    ROW(BUFFER_READ_ROWS,       ggml_backend_tensor_get_2d)
 // clang-format on
 
 #define SLOT_ID(name, function) name,
-typedef enum { HOST_SLOTS(SLOT_ID) SLOT_COUNT } Slot;
+typedef enum { NEWER_HOST_SLOTS(SLOT_ID) HOST_SLOTS(SLOT_ID) SLOT_COUNT } Slot;
 
 // From libggml-base.
 #define HOST_FUNCTIONS(ROW)                                                                                            \
@@ -178,11 +184,23 @@ typedef struct {
 
 extern Host host;
 
-// Finds ggml, starting from the library that holds `caller`, and measures it. Logs why if the host cannot be trusted.
-bool host_bind(const void *caller);
+// Where ggml's functions are to be had by name.
+typedef struct {
+    void *(*find)(void *library, const char *name);
+    void *library;
+} Symbols;
+
+// Only hosts with backend API 3 have it.
+#define API_3_FUNCTION "ggml_backend_buft_alloc_buffer_n"
+
+// Binds to ggml and measures it. Logs why if the host cannot be trusted.
+bool host_bind(Symbols symbols);
 
 // Returns what is wrong, or NULL.
-const char *host_measure(void *library);
+const char *host_measure(Symbols symbols);
+
+// Binds the first time, and takes over every time. NULL if the host cannot be trusted.
+Table *host_registry(Symbols symbols);
 
 #define SET_SLOT(table, slot, value) ((table).words[host.slots[slot]] = (void *)(value))
 

@@ -11,7 +11,8 @@ typedef struct {
 typedef struct {
     Table table;
     HostDevice *owner;
-    Stream *stream;
+    Port port;
+    Splitter splitter;
     Translator translator;
     LIST(Read) reads; // that the next finish completes
 } Backend;
@@ -23,19 +24,21 @@ static const char *backend_name(Backend *backend) { return backend->owner->devic
 static void spoil(Read read) { memset(read.data, 0xff, read.size); }
 
 static void finish(Backend *backend) {
-    stream_finish(backend->stream);
+    stream_finish(backend->port.stream);
     for (size_t i = 0; heap_of(backend)->failed && i < backend->reads.count; i++) spoil(backend->reads.items[i]);
     backend->reads.count = 0;
 }
 
 static void free_backend(Backend *backend) {
-    stream_destroy(backend->stream);
+    stream_finish(backend->port.stream);
+    splitter_close(&backend->splitter);
+    port_close(&backend->port);
     free(backend->translator.entries.items), free(backend->reads.items), free(backend);
 }
 
 static void write_tensor(Backend *backend, HostTensor *tensor, const void *data, size_t offset, size_t size) {
     Buffer *buffer = buffer_of(tensor);
-    if (buffer) buffer_write(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size);
+    if (buffer) buffer_write(buffer, stream_queue(backend->port.stream), offset_of(tensor) + offset, data, size);
     else memcpy((char *)tensor->data + offset, data, size);
 }
 
@@ -44,32 +47,61 @@ static void read_tensor(Backend *backend, const HostTensor *tensor, void *data, 
     const Read read = {data, size};
     if (!buffer) memcpy(data, (char *)tensor->data + offset, size);
     else if (!APPEND(backend->reads, read) ||
-             !buffer_read(buffer, stream_queue(backend->stream), offset_of(tensor) + offset, data, size))
+             !buffer_read(buffer, stream_queue(backend->port.stream), offset_of(tensor) + offset, data, size))
         spoil(read);
 }
 
-// Between two streams the host waits for both and copies.
-static bool copy_in_stream(void *from_backend, Backend *backend, const HostTensor *from, HostTensor *to) {
-    return from_backend == backend && copy_tensor(stream_queue(backend->stream), heap_of(backend), from, to);
+static bool holds(const Backend *backend, const Buffer *buffer) { return buffer && buffer->heap == heap_of(backend); }
+
+// If this declines, the host waits for both backends and copies.
+static bool copy_in_stream(Backend *sender, Backend *receiver, const HostTensor *from, HostTensor *to) {
+    Buffer *source = buffer_of(from), *target = buffer_of(to);
+    if (sender->table.words[host.slots[BACKEND_COPY]] != (void *)copy_in_stream || !holds(sender, source) ||
+        !holds(receiver, target))
+        return false;
+    const Range range = {source, offset_of(from), offset_of(from) + host.ggml.nbytes(from)};
+    port_copy(&receiver->port, target, offset_of(to), &sender->port, range);
+    return true;
+}
+
+static bool compute_window(Backend *backend, const HostGraph *graph, u64 uid) {
+    backend->translator.source = graph;
+    return stream_compute(backend->port.stream, uid, translate_graph, &backend->translator);
+}
+
+// Cuts the graph at each product whose matrix is on several devices.
+static bool compute_in_windows(Backend *backend, const HostGraph *graph, u64 uid) {
+    HostGraph window = {0};
+    memcpy(&window, graph, offsetof(HostGraph, uid));
+    for (HostTensor **t = graph->nodes; t < graph->nodes + graph->node_count; t++) {
+        if (!is_split_product(*t)) continue;
+        Node node;
+        window.node_count = (i32)(t - window.nodes);
+        if (!compute_window(backend, &window, 0) || !translate_split_product(*t, &node) ||
+            !split_product(&backend->splitter, &backend->port, &node, (*t)->name, (*t)->sources[0]->extra))
+            return false;
+        window.nodes = t + 1, uid = 0;
+    }
+    window.node_count = (i32)(graph->nodes + graph->node_count - window.nodes);
+    return compute_window(backend, &window, uid);
 }
 
 static i32 compute(Backend *backend, HostGraph *graph) {
-    backend->translator.source = graph;
     const bool ok =
-        stream_compute(backend->stream, host.has_uid ? graph->uid : 0, translate_graph, &backend->translator);
+        (split_buffer_count ? compute_in_windows : compute_window)(backend, graph, host.has_uid ? graph->uid : 0);
     return ok ? HOST_STATUS_SUCCESS : HOST_STATUS_FAILED;
 }
 
 static void record_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
     backend->reads.count = 0; // the host may free their memory once it has seen the event
-    heap_check(heap, heap->driver->record_event(stream_queue(backend->stream), event->context));
+    heap_check(heap, heap->driver->record_event(stream_queue(backend->port.stream), event->context));
 }
 
 static void wait_for_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
     if (event->device == backend->owner)
-        heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->stream), event->context));
+        heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->port.stream), event->context));
     else host.ggml.backend_event_synchronize(event);
 }
 
@@ -78,7 +110,7 @@ void *create_backend(HostDevice *owner, const char *parameters) {
                           0xa8, 0x5c, 0x0f, 0xb7, 0x24, 0xd6, 0x79, 0x13};
     (void)parameters;
     Backend *backend = NEW(Backend);
-    if (!backend || !(backend->stream = stream_create(owner->device))) {
+    if (!backend || !port_open(&backend->port, owner->device)) {
         free(backend);
         return NULL;
     }

@@ -1,12 +1,10 @@
-#include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "base/os.h"
 #include "host/abi.h"
 
 #define NEWEST_KNOWN_API 3
-#define NEWEST_TESTED_MINOR 20 // of ggml 0.x
+#define NEWEST_TESTED "1.0.999"
 
 #define NAME(result, name, ...) "ggml_" #name "\0"
 
@@ -19,47 +17,38 @@ static void log_to_host(LogLevel level, const char *line) {
                            "kiln: %s\n", line);
 }
 
-// Under a language binding ggml is outside the global scope, so the caller's library comes first.
-static void *find_ggml(const void *caller) {
-    void *candidates[] = {os_library_holding(caller), os_loaded_library(NULL), os_loaded_library("libggml-base.so.1"),
-                          os_loaded_library("libggml-base.so.0")};
-    for (size_t i = 0; i < COUNT_OF(candidates); i++)
-        if (candidates[i] && os_symbol(candidates[i], "ggml_backend_buffer_init")) return candidates[i];
+// Into consecutive pointers. Returns the first name that is missing, or NULL.
+static const char *find_all(Symbols symbols, const char *names, void *functions) {
+    for (char *slot = functions; *names; names += strlen(names) + 1, slot += sizeof(void *)) {
+        void *function = symbols.find(symbols.library, names);
+        if (!function) return names;
+        memcpy(slot, &function, sizeof function);
+    }
     return NULL;
 }
 
 // The host accepts only its own number.
-static i32 find_api_version(void *library) {
+static i32 find_api_version(Symbols symbols) {
     if (host.has_registry && host.registry.backend_reg_count()) return *(i32 *)host.registry.backend_reg_get(0);
-    return os_symbol(library, "ggml_backend_buft_alloc_buffer_n") ? 3 : 2;
+    return symbols.find(symbols.library, API_3_FUNCTION) ? 3 : 2;
 }
 
-static bool is_newer_than_tested(const char *version) {
-    char tested[16];
-    snprintf(tested, sizeof tested, "0.%d.999", NEWEST_TESTED_MINOR);
-    return strverscmp(version, tested) > 0;
-}
-
-bool host_bind(const void *caller) {
-    void *library = find_ggml(caller);
-    if (!library)
-        return log_error(
-            "this program exports no ggml, so Kiln cannot run in it; use a build with ggml as a shared library");
-    const char *missing = os_symbols(library, HOST_FUNCTIONS(NAME), &host.ggml);
+bool host_bind(Symbols symbols) {
+    const char *missing = find_all(symbols, HOST_FUNCTIONS(NAME), &host.ggml);
     if (missing)
         return log_error("this program's ggml lacks %s; Kiln needs ggml 0.9.5 or later, so update the program",
                          missing);
     log_set_sink(log_to_host);
-    host.has_registry = !os_symbols(library, REGISTRY_FUNCTIONS(NAME), &host.registry);
-    host.api_version = find_api_version(library);
+    host.has_registry = !find_all(symbols, REGISTRY_FUNCTIONS(NAME), &host.registry);
+    host.api_version = find_api_version(symbols);
 
     const char *version = host.ggml.version();
     const char *fault =
-        host.api_version < 2 || host.api_version > NEWEST_KNOWN_API ? "its backend API version" : host_measure(library);
+        host.api_version < 2 || host.api_version > NEWEST_KNOWN_API ? "its backend API version" : host_measure(symbols);
     if (fault)
         return log_error("cannot verify ggml %s, because %s is not as expected; update Kiln, or use an older host",
                          version, fault);
-    if (is_newer_than_tested(version))
+    if (strverscmp(version, NEWEST_TESTED) > 0)
         log_line(LOG_WARNING,
                  "ggml %s is newer than any that Kiln was tested with. Its tables check out, and what Kiln does not "
                  "know stays on the CPU",

@@ -1,17 +1,15 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/objects.h"
 
-#define ALIGNMENT 128
-
 // Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
 #define BASE ((uintptr_t)1 << 16)
 
-static Buffer *context_of(void *host_buffer) { return ((void **)host_buffer)[host.buffer_type_word + 1]; }
+static Buffer *own_buffer(void *host_buffer) { return context_of(host_buffer); }
 static void free_buffer(void *host_buffer) { buffer_destroy(context_of(host_buffer)); }
 
-static void *device_base(void *host_buffer) {
-    (void)host_buffer;
+void *fictitious_base(void) {
     return (void *)BASE; // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -26,39 +24,55 @@ static Buffer *refreshed(void *host_buffer) {
     return buffer;
 }
 
+static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
+}
+
 Buffer *buffer_of(const HostTensor *tensor) {
     Table *host_buffer = tensor->view_of ? tensor->view_of->buffer : tensor->buffer;
-    return host_buffer && host_buffer->words[host.slots[BUFFER_BASE]] == (void *)device_base ? refreshed(host_buffer)
-                                                                                             : NULL;
+    return host_buffer && host_buffer->words[host.slots[BUFFER_WRITE]] == (void *)device_write ? refreshed(host_buffer)
+                                                                                               : NULL;
 }
 
 u64 offset_of(const HostTensor *tensor) { return (uintptr_t)tensor->data - BASE; }
-
-bool copy_tensor(Queue *queue, const Heap *heap, const HostTensor *from, HostTensor *to) {
-    Buffer *source = buffer_of(from), *target = buffer_of(to);
-    if (!source || !target || source->heap != heap || target->heap != heap) return false;
-    const u64 size = host.ggml.nbytes(from);
-    if (size) buffer_copy(target, queue, offset_of(to), source, offset_of(from), size);
-    return true;
-}
 
 static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
     buffer_fill(context_of(host_buffer), offset_of(tensor) + offset, value, size);
 }
 
-static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
-    buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
+void read_or_spoil(Buffer *buffer, u64 offset, void *data, u64 size) {
+    if (!buffer_read(buffer, NULL, offset, data, size) || buffer->heap->failed) memset(data, 0xff, size);
 }
 
-// The call cannot fail, so a failure leaves NaNs rather than stale numbers.
 static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
-    Buffer *buffer = context_of(host_buffer);
-    if (!buffer_read(buffer, NULL, offset_of(tensor) + offset, data, size) || buffer->heap->failed)
-        memset(data, 0xff, size);
+    read_or_spoil(own_buffer(host_buffer), offset_of(tensor) + offset, data, size);
 }
 
+// `-sm tensor` gives a device a piece of each row of a matrix. Gathered, they take one upload.
+static void device_write_rows(void *host_buffer, HostTensor *tensor, const char *data, size_t offset, size_t size,
+                              size_t rows, size_t stride, size_t data_stride) {
+    char *gathered = stride == size ? allocate_zeroed(rows, size) : NULL;
+    for (size_t i = 0; i < rows; i++)
+        if (gathered) memcpy(gathered + i * size, data + i * data_stride, size);
+        else device_write(host_buffer, tensor, data + i * data_stride, offset + i * stride, size);
+    if (gathered) device_write(host_buffer, tensor, gathered, offset, rows * size);
+    free(gathered);
+}
+
+// Some hosts call this whenever the one above is present.
+static void device_read_rows(void *host_buffer, const HostTensor *tensor, char *data, size_t offset, size_t size,
+                             size_t rows, size_t stride, size_t data_stride) {
+    for (size_t i = 0; i < rows; i++)
+        device_read(host_buffer, tensor, data + i * data_stride, offset + i * stride, size);
+}
+
+// Between devices, the host copies through its own memory.
 static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *to) {
-    return copy_tensor(NULL, context_of(host_buffer)->heap, from, to);
+    Buffer *source = buffer_of(from), *target = refreshed(host_buffer);
+    if (!source || source->heap != target->heap) return false;
+    const u64 size = host.ggml.nbytes(from);
+    if (size) buffer_copy(target, NULL, offset_of(to), source, offset_of(from), size);
+    return true;
 }
 
 static void device_clear(void *host_buffer, u8 value) {
@@ -66,7 +80,7 @@ static void device_clear(void *host_buffer, u8 value) {
     buffer_fill(buffer, 0, value, buffer->memory.size);
 }
 
-static void *pinned_base(void *host_buffer) { return context_of(host_buffer)->memory.host; }
+static void *pinned_base(void *host_buffer) { return own_buffer(host_buffer)->memory.host; }
 
 static void pinned_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
     (void)host_buffer;
@@ -84,7 +98,7 @@ static void pinned_read(void *host_buffer, const HostTensor *tensor, void *data,
 }
 
 static void pinned_clear(void *host_buffer, u8 value) {
-    memset(pinned_base(host_buffer), value, context_of(host_buffer)->memory.size);
+    memset(pinned_base(host_buffer), value, own_buffer(host_buffer)->memory.size);
 }
 
 // Memory that cannot be pinned is only slower, so the host's own serves then.
@@ -94,18 +108,20 @@ static void *allocate_buffer(BufferType *type, size_t size) {
         return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
     Table table = {0};
     SET_SLOT(table, BUFFER_FREE, free_buffer);
-    SET_SLOT(table, BUFFER_BASE, type->pinned ? pinned_base : device_base);
+    SET_SLOT(table, BUFFER_BASE, type->pinned ? (void *)pinned_base : (void *)fictitious_base);
     SET_SLOT(table, BUFFER_FILL, type->pinned ? pinned_fill : device_fill);
     SET_SLOT(table, BUFFER_WRITE, type->pinned ? pinned_write : device_write);
     SET_SLOT(table, BUFFER_READ, type->pinned ? pinned_read : device_read);
+    SET_SLOT(table, BUFFER_WRITE_ROWS, type->pinned ? NULL : device_write_rows);
+    SET_SLOT(table, BUFFER_READ_ROWS, type->pinned ? NULL : device_read_rows);
     SET_SLOT(table, BUFFER_COPY, type->pinned ? NULL : device_copy);
     SET_SLOT(table, BUFFER_CLEAR, type->pinned ? pinned_clear : device_clear);
     return host.ggml.backend_buffer_init(type, table, buffer, size);
 }
 
 static const char *type_name(BufferType *type) { return type->pinned ? "KILN_Host" : type->device->name; }
-static size_t type_alignment(BufferType *type) { return type->pinned ? 64 : ALIGNMENT; }
-static size_t type_largest(BufferType *type) { return type->device->adapter.largest_allocation - KIB(4); }
+static size_t type_alignment(BufferType *type) { return type->pinned ? 64 : BUFFER_ALIGNMENT; }
+static size_t type_largest(BufferType *type) { return largest_buffer(type->device); }
 static bool type_is_host(BufferType *type) { return type->pinned; }
 
 void init_buffer_type(BufferType *type, HostDevice *owner, bool pinned) {

@@ -10,17 +10,17 @@ static const char *device_name(HostDevice *object) { return object->device->name
 static const char *device_description(HostDevice *object) { return object->device->adapter.name; }
 static BufferType *memory_type(HostDevice *object) { return &object->memory; }
 static BufferType *pinned_type(HostDevice *object) { return &object->pinned; }
-static bool supports_type(HostDevice *object, void *type) { return type == &object->memory; }
+static bool supports_type(HostDevice *object, void *type) {
+    return type == &object->memory || home_of_split_type(type) == object;
+}
 
 static void device_memory(HostDevice *object, size_t *available, size_t *total) {
     *available = heap_free_memory(&object->device->heap);
     *total = object->device->adapter.memory;
 }
 
-// A CPU device was asked for by name, and hosts give layers only to GPUs.
 static i32 device_type(HostDevice *object) {
-    const Adapter *adapter = &object->device->adapter;
-    return adapter->is_integrated && !adapter->is_cpu ? HOST_DEVICE_INTEGRATED_GPU : HOST_DEVICE_GPU;
+    return is_card(object->device) ? HOST_DEVICE_GPU : HOST_DEVICE_INTEGRATED_GPU;
 }
 
 static void device_properties(HostDevice *object, HostDeviceProperties *properties) {

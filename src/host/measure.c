@@ -3,25 +3,25 @@
 // entry.
 #include <string.h>
 
-#include "base/os.h"
 #include "host/abi.h"
 
 #define PROBE_SIZE 4096
 #define OLD_GRAPH_BYTES offsetof(HostGraph, uid)
 
 static int called;
+static const void *second_argument;
 
 // A result that is a valid pointer, size and truth.
-static uintptr_t note_call(int index) {
+static uintptr_t note_call(int index, const void *second) {
     static u64 harmless[8];
-    if (called < 0) called = index;
+    if (called < 0) called = index, second_argument = second;
     return (uintptr_t)harmless | 1;
 }
 
 #define EIGHT(ROW, n) ROW(n##0) ROW(n##1) ROW(n##2) ROW(n##3) ROW(n##4) ROW(n##5) ROW(n##6) ROW(n##7)
 #define IN_OCTAL(ROW) EIGHT(ROW, 00) EIGHT(ROW, 01) EIGHT(ROW, 02) EIGHT(ROW, 03)
 #define STUB(n)                                                                                                        \
-    static uintptr_t stub_##n(void) { return note_call(n); }
+    static uintptr_t stub_##n(const void *self, const void *second) { return (void)self, note_call(n, second); }
 #define STUB_ADDRESS(n) (void *)stub_##n,
 IN_OCTAL(STUB)
 static Table stubs = {{IN_OCTAL(STUB_ADDRESS)}};
@@ -33,43 +33,55 @@ typedef struct {
 } Props;
 
 // Wrappers take only pointers and integers, so one type calls them all.
-typedef void *(*Wrapper)(const void *, const void *, const void *, const void *, const void *);
+typedef uintptr_t Word;
+typedef void *(*Wrapper)(Word, Word, Word, Word, Word, Word, Word);
+#define CALL_WITH(a, b, c, d, ...) wrapper((Word)(a), (Word)(b), (Word)(c), (Word)(d), __VA_ARGS__)
 
 static void *call_wrapper(Slot slot, Wrapper wrapper, const Props *props) {
-    const void *four = (void *)4; // NOLINT(performance-no-int-to-ptr)
     u64 out[32] = {0};
     HostEvent event = {&stubs, NULL};
     switch (slot) {
-    case TYPE_ALLOCATE: return wrapper(&stubs, four, NULL, NULL, NULL);
+    case TYPE_ALLOCATE: return CALL_WITH(&stubs, 4, 0, 0, 0, 0, 0);
     case DEVICE_FREE_EVENT:
     case DEVICE_FINISH_EVENT:
-    case BACKEND_RECORD_EVENT: return wrapper(&event, &stubs, NULL, NULL, NULL);
-    case BACKEND_WAIT_FOR_EVENT: return wrapper(&stubs, &event, NULL, NULL, NULL);
+    case BACKEND_RECORD_EVENT: return CALL_WITH(&event, &stubs, 0, 0, 0, 0, 0);
+    case BACKEND_WAIT_FOR_EVENT: return CALL_WITH(&stubs, &event, 0, 0, 0, 0, 0);
     case BACKEND_WRITE:
-    case BACKEND_READ: return wrapper(&stubs, props->tensor, out, NULL, four);
-    case BACKEND_COPY: return wrapper(&stubs, &stubs, props->tensor, props->other, NULL);
-    case BACKEND_COMPUTE: return wrapper(&stubs, props->graph, NULL, NULL, NULL);
+    case BACKEND_READ: return CALL_WITH(&stubs, props->tensor, out, 0, 4, 0, 0);
+    case BACKEND_COPY: return CALL_WITH(&stubs, &stubs, props->tensor, props->other, 0, 0, 0);
+    case BACKEND_COMPUTE: return CALL_WITH(&stubs, props->graph, 0, 0, 0, 0, 0);
     case DEVICE_WANTS_OP:
-    case DEVICE_SUPPORTS_OP: return wrapper(&stubs, props->tensor, NULL, NULL, NULL);
+    case DEVICE_SUPPORTS_OP: return CALL_WITH(&stubs, props->tensor, 0, 0, 0, 0, 0);
+    case BUFFER_PLACE: return CALL_WITH(props->buffer, props->tensor, 0, 0, 0, 0, 0);
     case BUFFER_FILL:
     case BUFFER_WRITE:
-    case BUFFER_READ: return wrapper(props->tensor, out, NULL, four, NULL);
-    case BUFFER_COPY: return wrapper(props->tensor, props->other, NULL, NULL, NULL);
-    default: return wrapper(slot >= BUFFER_BASE ? props->buffer : &stubs, out, out + 16, NULL, NULL);
+    case BUFFER_READ:
+    case BUFFER_WRITE_ROWS:
+    case BUFFER_READ_ROWS: return CALL_WITH(props->tensor, out, 0, 4, 2, 4, 4);
+    case BUFFER_COPY: return CALL_WITH(props->tensor, props->other, 0, 0, 0, 0, 0);
+    default: return CALL_WITH(slot >= BUFFER_BASE ? props->buffer : &stubs, out, out + 16, 0, 0, 0, 0);
     }
 }
 
-static const char *measure_slots(void *library, const Props *props) {
+// ggml means to replace these with entries that take lists of tensors, behind the same wrappers.
+static bool takes_a_tensor(Slot slot) {
+    return slot <= BUFFER_READ_ROWS || slot == BACKEND_WRITE || slot == BACKEND_READ ||
+           (slot >= BUFFER_PLACE && slot <= BUFFER_COPY);
+}
+
+// An entry that the host lacks goes to the last word, which no host reads.
+static const char *measure_slots(Symbols symbols, const Props *props) {
 #define WRAPPER_NAME(name, function) #function,
-    static const char *const WRAPPERS[SLOT_COUNT] = {HOST_SLOTS(WRAPPER_NAME)};
+    static const char *const WRAPPERS[SLOT_COUNT] = {NEWER_HOST_SLOTS(WRAPPER_NAME) HOST_SLOTS(WRAPPER_NAME)};
     for (Slot slot = 0; slot < SLOT_COUNT; slot++) {
-        const Wrapper wrapper = (Wrapper)os_symbol(library, WRAPPERS[slot]);
-        called = -1;
+        const Wrapper wrapper = (Wrapper)symbols.find(symbols.library, WRAPPERS[slot]);
+        called = -1, second_argument = NULL;
         const void *result = wrapper ? call_wrapper(slot, wrapper, props) : NULL;
         for (int i = 0; called < 0 && i < TABLE_WORDS; i++)
             if (result == stubs.words[i]) called = i;
-        if (called < 0) return WRAPPERS[slot];
-        host.slots[slot] = (u8)called;
+        const bool found = called >= 0 && (!takes_a_tensor(slot) || second_argument == props->tensor);
+        if (!found && slot > BUFFER_READ_ROWS) return WRAPPERS[slot];
+        host.slots[slot] = (u8)(found ? called : TABLE_WORDS - 1);
     }
     return NULL;
 }
@@ -87,7 +99,7 @@ static void *measure_buffer(void) {
 
 static bool has_op(const HostTensor *tensor, const char *name) { return !strcmp(host.ggml.op_name(tensor->op), name); }
 
-static const char *measure_in(void *context, void *library) {
+static const char *measure_in(void *context, Symbols symbols) {
     const float factor = 1.5f;
     i32 factor_bits;
     memcpy(&factor_bits, &factor, sizeof factor);
@@ -113,15 +125,15 @@ static const char *measure_in(void *context, void *library) {
     if (!props.buffer) return "the layout of its buffers";
     leaf->buffer = scaled->buffer = props.buffer;
     leaf->data = scaled->data = &stubs;
-    return measure_slots(library, &props); // the last of which frees the buffer
+    return measure_slots(symbols, &props); // the last of which frees the buffer
 }
 
-const char *host_measure(void *library) {
+const char *host_measure(Symbols symbols) {
     const size_t object_header = 32;
     if (host.ggml.tensor_overhead() != sizeof(HostTensor) + object_header) return "the size of its tensors";
     void *context = host.ggml.init((HostContextParameters){KIB(16), NULL, true});
     if (!context) return "its memory allocator";
-    const char *fault = measure_in(context, library);
+    const char *fault = measure_in(context, symbols);
     host.ggml.free(context);
     return fault;
 }

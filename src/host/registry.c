@@ -1,26 +1,28 @@
-// The plug-in's entry points.
+// The object through which a host finds Kiln's devices.
 #include <string.h>
 
 #include "base/log.h"
-#include "ggml-kiln.h"
 #include "host/objects.h"
 #include "trace/trace.h"
-
-#define EXPORT __attribute__((visibility("default")))
 
 static Table registry;
 static HostDevice devices[MAX_DEVICES];
 
 static const char *registry_name(void) { return "Kiln"; }
-static void *registry_function(void) { return NULL; }
+static void *split_type_of(int device, const float *shares) { return split_type(&devices[device], shares); }
+
+static void *registry_function(Table *self, const char *name) {
+    (void)self;
+    return strcmp(name, "ggml_backend_split_buffer_type") ? NULL : (void *)split_type_of;
+}
 
 static HostDevice *registry_device(Table *self, size_t index) {
     (void)self;
     return index < device_count() ? &devices[index] : NULL;
 }
 
-static bool start(const void *caller) {
-    if (!host_bind(caller)) return false;
+static bool start(Symbols symbols) {
+    if (!host_bind(symbols)) return false;
     memcpy(&registry, &host.api_version, sizeof host.api_version);
     SET_SLOT(registry, REGISTRY_NAME, registry_name);
     SET_SLOT(registry, REGISTRY_DEVICE_COUNT, device_count);
@@ -37,25 +39,13 @@ static bool start(const void *caller) {
 }
 
 // Hosts load a plug-in again and again. With no device the registry is empty, and the host carries on.
-static Table *find_registry(const void *caller) {
+Table *host_registry(Symbols symbols) {
     static Mutex mutex = MUTEX_INITIALIZER;
     static bool tried, started;
     os_lock(&mutex);
-    if (!tried) started = start(caller);
+    if (!tried) started = start(symbols);
     tried = true;
     if (started && device_count()) take_over(&registry);
     os_unlock(&mutex);
     return started ? &registry : NULL;
-}
-
-EXPORT struct ggml_backend_reg *ggml_backend_kiln_reg(void) {
-    return (void *)find_registry(__builtin_return_address(0));
-}
-
-// Older hosts would list a backend that is loaded twice twice, so it leaves the list before it is added again.
-EXPORT void *ggml_backend_init(void) {
-    Table *found = find_registry(__builtin_return_address(0));
-    for (size_t i = 0; found && host.has_registry && i < host.registry.backend_reg_count(); i++)
-        if (host.registry.backend_reg_get(i) == found) host.registry.backend_unload(found);
-    return found;
 }

@@ -55,14 +55,14 @@ static bool consider(void *registry) {
     }
     if (!served) return false;
 
-    // Unloading closes a loaded library. Pinned, it keeps working for whoever already uses it.
     const char *name = host.ggml.backend_reg_name(registry);
-    if (unserved_cards || !enabled(FEATURE_TAKEOVER) ||
-        !os_library_holding(((Table *)registry)->words[host.slots[REGISTRY_NAME]])) {
+    if (unserved_cards || !enabled(FEATURE_TAKEOVER)) {
         log_line(LOG_WARNING, "the %s backend stays, and the host will prefer it; pass -dev KILN0 to use Kiln", name);
         return false;
     }
     log_line(LOG_NOTICE, "taking over from the %s backend", name);
+    // Unloading closes a loaded library. Pinned, it keeps working for whoever already uses it.
+    os_library_holding(((Table *)registry)->words[host.slots[REGISTRY_NAME]]);
     host.registry.backend_unload(registry);
     return true;
 }

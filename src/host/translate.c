@@ -112,6 +112,10 @@ const char *tensor_refusal(const HostTensor *tensor) {
     Node node;
     const HostTensor *sources[MAX_SOURCES];
     describe_node(tensor, &node, sources);
+    const HostTensor *matrix = tensor->sources[0];
+    const bool splits = node.op == OP_MUL_MAT && !matrix->view_of && matrix->extent[2] * matrix->extent[3] == 1;
+    for (int i = splits; i < HOST_SOURCES; i++)
+        if (is_split(tensor->sources[i])) return "only a plain product can use a matrix whose rows are split";
     return op_refusal(&node);
 }
 
@@ -150,6 +154,11 @@ static bool locate(const HostTensor *t, View *view) {
                      t->name);
 }
 
+static bool refuse(const HostTensor *t, const char *refusal) {
+    return log_error("cannot compute %s for '%.64s', because %s; compute it through ggml's scheduler",
+                     host.ggml.op_desc(t), t->name, refusal);
+}
+
 // Then being in place is only a choice of address, since nobody else can see what is overwritten.
 static bool replaces_private_source(Translator *tr, const HostTensor *t, const Node *node) {
     const HostTensor *source = t->sources[0];
@@ -171,9 +180,7 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     const HostTensor *sources[MAX_SOURCES];
     describe_node(t, node, sources);
     const char *refusal = op_refusal(node);
-    if (refusal)
-        return log_error("cannot compute %s for '%.64s', because %s; compute it through ggml's scheduler",
-                         host.ggml.op_desc(t), t->name, refusal);
+    if (refusal) return refuse(t, refusal);
     for (u32 i = 0; i < node->source_count; i++) {
         View *view = &node->sources[i];
         if (!sources[i]) continue;
@@ -223,6 +230,19 @@ static void keep_what_others_read(Translator *tr, Graph *graph) {
     for (int i = 0; i < HOST_SOURCES; i++)
         if (last->sources[i]) keep(graph, producer_of(tr, last->sources[i]));
     for (size_t i = 0; i < graph->nodes.count; i++) graph->nodes.items[i].kept |= !graph->nodes.items[i].uses;
+}
+
+bool is_split_product(const HostTensor *t) {
+    return outer_op(t) == OP_MUL_MAT && is_computed(t) && is_split(t->sources[0]);
+}
+
+bool translate_split_product(const HostTensor *t, Node *node) {
+    const HostTensor *sources[MAX_SOURCES];
+    const char *refusal = tensor_refusal(t);
+    if (refusal) return refuse(t, refusal);
+    describe_node(t, node, sources);
+    node->kept = true;
+    return locate(t->sources[1], &node->sources[1]) && locate(t, &node->result);
 }
 
 bool translate_graph(void *translator, Graph *graph) {

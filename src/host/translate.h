@@ -17,3 +17,7 @@ typedef struct {
 
 // Takes a Translator whose source is set.
 bool translate_graph(void *translator, Graph *graph);
+
+// A product whose matrix is on several devices is no part of any graph. Its node's weights have no buffer.
+bool is_split_product(const HostTensor *tensor);
+bool translate_split_product(const HostTensor *tensor, Node *node);

@@ -6,12 +6,15 @@
 #include "base/os.h"
 #include "jit/jit.h"
 
+typedef struct Uploader Uploader;
+
 typedef struct {
     Adapter *adapter;
     const Driver *driver;
     Jit jit;
     bool tried_opening;
     Queue *transfers;   // for accesses that name no stream
+    Uploader *uploader; // made on first need
     Mutex mutex;        // guards the jit, every buffer's layout and staged writes, and launching
     u64 epoch;          // rises when a buffer goes or changes its layout, which outdates all plans
     u32 fallbacks;      // times that the adapter has lost a tier

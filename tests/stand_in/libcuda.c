@@ -1,7 +1,9 @@
 // A libcuda.so.1 for machines without a GPU, so that Kiln chooses its NVIDIA kernels and the real NVRTC compiles them.
 // It holds memory and checks launches against a card's limits, but runs nothing.
 //   KILN_STAND_IN_CAPABILITY  the card to be, such as 86
-//   KILN_STAND_IN_FAULT       "module": none loads; "device": it is lost once a kernel has been launched
+//   KILN_STAND_IN_FAULT       "module": none loads; "device": it is lost once a kernel has been launched;
+//                             "peer": copies between cards are lost
+//   KILN_STAND_IN_CARDS       "2" for two
 #include "driver/cuda_api.h"
 
 #include <stdio.h>
@@ -72,7 +74,8 @@ int cuGetExportTable(const void **table, const void *id) {
 }
 
 int cuDriverGetVersion(int *version) { return give_number(version, 13000); }
-int cuDeviceGetCount(int *count) { return give_number(count, 1); }
+int cuDeviceGetCount(int *count) { return give_number(count, getenv("KILN_STAND_IN_CARDS") ? 2 : 1); }
+int cuDeviceCanAccessPeer(int *able, int device, int peer) { return give_number(able, device != peer); }
 int cuDeviceGet(int *device, int index) { return give_number(device, index); }
 
 int cuDeviceGetName(char *name, int size, int device) {
@@ -130,7 +133,9 @@ int cuMemAlloc_v2(u64 *address, size_t size) {
 int cuMemFree_v2(u64 address) { return cuMemFreeHost(address ? ((char **)pointer(address))[-1] : NULL); }
 int cuMemcpyHtoDAsync_v2(u64 to, const void *from, size_t size, void *stream) { return move(pointer(to), from, size); }
 int cuMemcpyDtoHAsync_v2(void *to, u64 from, size_t size, void *stream) { return move(to, pointer(from), size); }
-int cuMemcpyDtoDAsync_v2(u64 to, u64 from, size_t size, void *stream) { return move(pointer(to), pointer(from), size); }
+int cuMemcpyDtoDAsync_v2(u64 to, u64 from, size_t size, void *stream) {
+    return move(pointer(to), pointer(from), has_fault("peer") ? 0 : size);
+}
 
 int cuMemsetD8Async(u64 address, u8 value, size_t size, void *stream) {
     memset(pointer(address), value, size);

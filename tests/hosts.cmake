@@ -1,0 +1,16 @@
+# The programs that tests/hosts/test_loading.py runs, and the runs on two devices.
+add_library(stock-backend MODULE stand_in/stock_backend.c)
+add_executable(listing-host stand_in/listing_host.c stand_in/stock_backend.c)
+target_link_libraries(listing-host PRIVATE ggml-kiln-static ${KILN_TEST_HOST}/lib/libggml.so)
+add_executable(other-ggml stand_in/other_ggml.c)
+target_compile_definitions(other-ggml PRIVATE _GNU_SOURCE)
+target_link_libraries(other-ggml PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(other-ggml PRIVATE -rdynamic LINKER:--no-as-needed ${KILN_TEST_HOST}/lib/libggml.so)
+foreach(target stock-backend listing-host other-ggml)
+    target_include_directories(${target} SYSTEM PRIVATE ${KILN_TEST_HOST}/include)
+    target_link_libraries(${target} PRIVATE ${KILN_TEST_HOST}/lib/libggml-base.so)
+    target_link_options(${target} PRIVATE LINKER:--allow-shlib-undefined)
+    set_target_properties(${target} PROPERTIES
+        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in
+        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+endforeach()
