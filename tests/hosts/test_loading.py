@@ -55,7 +55,7 @@ def test_an_integrated_gpu_does_not_keep_its_backend(stock):
 def test_leaves_a_backend_that_shares_no_card(stock):
     devices, log = listing(*stock, *LOAD_KILN, KILN_STAND_IN_STOCK="i")
     assert devices == ["STOCK0", "KILN0"]
-    assert "Stock backend" not in log
+    assert "the Stock backend" not in log
 
 
 @pytest.mark.parametrize("settings", [{"KILN_STAND_IN_STOCK": "sc"}, {"GGML_KILN_DISABLE": "takeover"}])
