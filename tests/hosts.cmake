@@ -14,3 +14,8 @@ foreach(target stock-backend listing-host other-ggml)
         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in
         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
 endforeach()
+
+add_stand_in_run(peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2)
+add_stand_in_run(damaged-peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2 KILN_STAND_IN_FAULT=peer)
+set_tests_properties(peer-copies PROPERTIES FAIL_REGULAR_EXPRESSION "damaged| [1-9][0-9]* skipped")
+set_tests_properties(damaged-peer-copies PROPERTIES PASS_REGULAR_EXPRESSION "arrive damaged.* 2 passed, 0 failed")

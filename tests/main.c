@@ -139,7 +139,8 @@ static void open_device(void) {
 static void run_case(void **state) {
     const Case *test = *state;
     if ((options.quick && (test->flags & LARGE)) || (options.shards > 1 && (test->flags & ALONE)) ||
-        (!subject.is_kiln && (test->flags & KILN_ONLY))) {
+        (!subject.is_kiln && (test->flags & KILN_ONLY)) ||
+        ((test->flags & TWO_DEVICES) && !ggml_backend_dev_by_name("KILN1"))) {
         skipped++;
         skip();
         return;

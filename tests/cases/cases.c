@@ -41,6 +41,7 @@ void add_all_cases(void) {
     add_format_cases();
     add_backend_cases();
     add_model_cases();
+    add_device_cases();
     add_field_memory_cases();
     add_field_shape_cases();
 }

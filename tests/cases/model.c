@@ -16,19 +16,53 @@ typedef struct Model {
     Formats formats;
     bool flash;
     unsigned flags;
-    bool streamed; // Loaded without mmap, which uploads through pinned memory and events.
+    bool streamed;               // Loaded without mmap, which uploads through pinned memory and events.
+    enum llama_split_mode split; // Over two devices, and compared with one.
+    bool experts_on_cpu;
 } Model;
 
 static const Model models[] = {
-    {&llama, {F32, F32, F32}, true},           {&llama, {F16, F16, F16}, true},
-    {&llama, {F16, F16, F16}, false},          {&llama, {Q4_K, Q6_K, Q6_K}, true, .streamed = true},
-    {&llama, {Q4_K, Q6_K, Q6_K}, false},       {&qwen2, {Q4_0, Q4_0, Q4_0}, true},
-    {&qwen2, {Q4_0, Q4_0, Q4_0}, false},       {&qwen3, {Q8_0, Q8_0, Q8_0}, true},
-    {&qwen3, {Q8_0, Q8_0, Q8_0}, false},       {&smollm2, {Q5_0, Q8_0, Q4_K}, true},
-    {&smollm2, {Q5_0, Q8_0, Q4_K}, false},     {&qwen2, {F16, F16, F16}, true, LARGE},
-    {&qwen3, {F16, F16, F16}, true, LARGE},    {&qwen3, {Q4_K, Q6_K, Q4_K}, true, LARGE},
-    {&smollm2, {F16, F16, F16}, false, LARGE}, {&smollm2, {Q8_0, Q8_0, Q8_0}, true, LARGE},
-    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true},     {&qwen3moe, {F16, F16, F16}, true, LARGE},
+    {&llama, {F32, F32, F32}, true},
+    {&llama, {F16, F16, F16}, true},
+    {&llama, {F16, F16, F16}, false},
+    {&llama, {Q4_K, Q6_K, Q6_K}, true, .streamed = true},
+    {&llama, {Q4_K, Q6_K, Q6_K}, false},
+    {&qwen2, {Q4_0, Q4_0, Q4_0}, true},
+    {&qwen2, {Q4_0, Q4_0, Q4_0}, false},
+    {&qwen3, {Q8_0, Q8_0, Q8_0}, true},
+    {&qwen3, {Q8_0, Q8_0, Q8_0}, false},
+    {&smollm2, {Q5_0, Q8_0, Q4_K}, true},
+    {&smollm2, {Q5_0, Q8_0, Q4_K}, false},
+    {&qwen2, {F16, F16, F16}, true, LARGE},
+    {&qwen3, {F16, F16, F16}, true, LARGE},
+    {&qwen3, {Q4_K, Q6_K, Q4_K}, true, LARGE},
+    {&smollm2, {F16, F16, F16}, false, LARGE},
+    {&smollm2, {Q8_0, Q8_0, Q8_0}, true, LARGE},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true},
+    {&qwen3moe, {F16, F16, F16}, true, LARGE},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true, .experts_on_cpu = true},
+};
+
+static const Model split_models[] = {
+    {&llama, {F16, F16, F16}, true, .split = LLAMA_SPLIT_MODE_LAYER},
+    {&llama, {F16, F16, F16}, true, .split = LLAMA_SPLIT_MODE_ROW},
+    {&llama, {F16, F16, F16}, true, .split = LLAMA_SPLIT_MODE_TENSOR},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true, LARGE, .split = LLAMA_SPLIT_MODE_LAYER},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true, LARGE, .split = LLAMA_SPLIT_MODE_ROW},
+    {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true, LARGE, .split = LLAMA_SPLIT_MODE_TENSOR},
+    {&wide_llama, {Q4_K, Q6_K, Q6_K}, true, LARGE, .split = LLAMA_SPLIT_MODE_LAYER},
+    {&wide_llama, {Q4_K, Q6_K, Q6_K}, true, LARGE, .split = LLAMA_SPLIT_MODE_ROW},
+    {&wide_llama, {Q4_K, Q6_K, Q6_K}, true, LARGE, .split = LLAMA_SPLIT_MODE_TENSOR},
+};
+
+// What the host's log says of each way to split.
+static const struct Split {
+    const char *name, *holder, *graph_splits;
+} splits[] = {
+    [LLAMA_SPLIT_MODE_NONE] = {"", "offloaded", "= 2\n"}, // The first is the embedding lookup.
+    [LLAMA_SPLIT_MODE_LAYER] = {"layer", "pipeline parallelism enabled", "= 3\n"},
+    [LLAMA_SPLIT_MODE_ROW] = {"row", "KILN1_Split model buffer", "= 3\n"},
+    [LLAMA_SPLIT_MODE_TENSOR] = {"tensor", "Meta", "= 2\n"},
 };
 
 static char host_log[1 << 16];
@@ -53,11 +87,15 @@ static void check_logged(const char *topic, const char *wanted) {
 }
 
 // The host quietly runs on the CPU whatever the device declines, and the logits would then agree for no good reason.
-static void check_offloaded(void) {
-    char layers[64];
-    snprintf(layers, sizeof layers, "offloaded %d/%d layers", MODEL_LAYERS + 1, MODEL_LAYERS + 1);
-    check_logged("offloaded", layers);
-    check_logged("graph splits", "graph splits = 2\n"); // The first is the embedding lookup.
+static void check_offloaded(const Model *p) {
+    char text[64];
+    snprintf(text, sizeof text, "offloaded %d/%d layers", MODEL_LAYERS + 1, MODEL_LAYERS + 1);
+    check_logged("offloaded", text);
+    check_logged("model buffer", splits[p->split].holder);
+    // A batch's expert products come to the device, each in a split of its own. One token's stay on the CPU.
+    snprintf(text, sizeof text, "graph splits %s",
+             p->experts_on_cpu ? "= 8 (with bs=64), 6 (with bs=1)" : splits[p->split].graph_splits);
+    check_logged("graph splits", text);
 }
 
 // Runs the prompt as one batch and the rest token by token, and keeps the logits of each batch's last token.
@@ -78,9 +116,14 @@ static void decode(struct llama_context *context, float *logits) {
 // With no device, everything runs on the CPU backend.
 static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device, const Tensor *logits) {
     host_log[0] = '\0';
-    ggml_backend_dev_t devices[] = {device, NULL};
+    ggml_backend_dev_t devices[] = {device, p->split ? ggml_backend_dev_by_name("KILN1") : NULL, NULL};
+    const struct llama_model_tensor_buft_override overrides[] = {{"_exps", ggml_backend_cpu_buffer_type()}, {NULL}};
+    const float shares[16] = {2, 3};
     struct llama_model_params model_params = llama_model_default_params();
     model_params.devices = devices;
+    model_params.split_mode = p->split ? p->split : model_params.split_mode;
+    model_params.tensor_split = p->split ? shares : NULL;
+    model_params.tensor_buft_overrides = p->experts_on_cpu ? overrides : NULL;
     model_params.n_gpu_layers = device ? MODEL_LAYERS + 1 : 0;
     model_params.use_mmap = !p->streamed;
     model_params.use_extra_bufts = false;
@@ -89,13 +132,14 @@ static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device
         return;
     }
     struct llama_context_params params = llama_context_default_params();
-    params.n_batch = params.n_ubatch = 64;
+    params.n_batch = 64;
+    params.n_ubatch = p->split ? PROMPT / 4 : 64; // Several in a batch fill the pipeline.
     params.n_threads = params.n_threads_batch = 1;
     params.flash_attn_type = p->flash ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     struct llama_context *context = llama_init_from_model(model, params);
     if (CHECK(context != NULL)) {
         if (device) {
-            check_offloaded();
+            check_offloaded(p);
         }
         decode(context, logits->data);
         // The second time, the weights are repacked and every plan is cached.
@@ -120,7 +164,9 @@ static void compare_logits(const Model *p, const char *path) {
     bool on_cpu = ggml_backend_dev_type(subject.device) == GGML_BACKEND_DEVICE_TYPE_CPU;
 
     llama_log_set(collect_log, NULL);
-    evaluate(p, path, NULL, wanted);
+    Model whole = *p;
+    whole.split = LLAMA_SPLIT_MODE_NONE;
+    evaluate(&whole, path, p->split ? subject.device : NULL, wanted);
     evaluate(p, path, on_cpu ? NULL : subject.device, got);
     llama_log_set(NULL, NULL);
     if (!has_failed()) {
@@ -150,7 +196,14 @@ static void run_model(const void *params) {
 
 void add_model_cases(void) {
     FOR_EACH(Model, row, models) {
-        add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags}, "model/%s/%s/%s", row->arch->name,
-                 ggml_type_name(row->formats.main), row->flash ? "flash" : "unflashed");
+        add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags | (row->experts_on_cpu ? KILN_ONLY : 0)},
+                 "model/%s/%s/%s", row->arch->name, ggml_type_name(row->formats.main),
+                 row->experts_on_cpu ? "experts-on-cpu"
+                 : row->flash        ? "flash"
+                                     : "unflashed");
+    }
+    FOR_EACH(Model, row, split_models) {
+        add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags | TWO_DEVICES}, "devices/by-%s/%s/%s",
+                 splits[row->split].name, row->arch->name, ggml_type_name(row->formats.main));
     }
 }

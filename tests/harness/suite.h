@@ -33,14 +33,15 @@ typedef enum ggml_type Type;
 typedef struct Graph Graph;
 
 enum {
-    LARGE = 1 << 0,     // Sized for a GPU, or not worth its compiles on a CPU; --quick skips it.
-    SAMPLE = 1 << 1,    // One of the few that --compile-only runs.
-    ALIASED = 1 << 2,   // Placed by the host's graph allocator, which reuses addresses, instead of between guards.
-    DECLINED = 1 << 3,  // The device must refuse the graph's last node.
-    KILN_ONLY = 1 << 4, // A promise that other backends do not make.
-    PRINTED = 1 << 5,   // A failure prints the graph, which cannot be read off the builder.
-    SCHEDULED = 1 << 6, // With ALIASED: goes through the host's scheduler, in many steps of one or two runs each.
-    ALONE = 1 << 7,     // Takes or measures the device's memory, so --shard skips it.
+    LARGE = 1 << 0,       // Sized for a GPU, or not worth its compiles on a CPU; --quick skips it.
+    SAMPLE = 1 << 1,      // One of the few that --compile-only runs.
+    ALIASED = 1 << 2,     // Placed by the host's graph allocator, which reuses addresses, instead of between guards.
+    DECLINED = 1 << 3,    // The device must refuse the graph's last node.
+    KILN_ONLY = 1 << 4,   // A promise that other backends do not make.
+    PRINTED = 1 << 5,     // A failure prints the graph, which cannot be read off the builder.
+    SCHEDULED = 1 << 6,   // With ALIASED: goes through the host's scheduler, in many steps of one or two runs each.
+    ALONE = 1 << 7,       // Takes or measures the device's memory, so --shard skips it.
+    TWO_DEVICES = 1 << 8, // Skipped unless there is a KILN1 too.
 };
 
 // Set `build` for a graph to compare with the reference, or `run` for a case that makes its own checks.
