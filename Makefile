@@ -2,6 +2,7 @@
 #
 #   make          build/libggml-kiln.so, build/libggml-kiln-preload.so and build/kiln
 #   make install  put them in PREFIX/lib/ggml-kiln, and link PREFIX/bin/kiln  [PREFIX=/usr/local] [DESTDIR=folder]
+#   make dist     the wheel and two archives, one with NVRTC, in build/dist
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
 #   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
@@ -27,7 +28,7 @@ $(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(na
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install demo test bench lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
+.PHONY: all install dist demo test bench lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
@@ -38,6 +39,10 @@ all: prefix-build
 install: all
 	case $$PREFIX in "~/"*) PREFIX="$$HOME$${PREFIX#?}";; esac; $(CMAKE) --install build --prefix "$${PREFIX:-/usr/local}"
 
+dist: $(call pip,py-rattler hatchling)
+	$(PY) -m hatchling build --target wheel --directory build/dist
+	$(PY) -m tools.release
+
 with-tests: prefix-build prefix-llama
 	$(CONFIGURE) -DKILN_TEST_HOST="$(CURDIR)/.deps/llama"
 	$(COMPILE)
@@ -45,7 +50,7 @@ with-tests: prefix-build prefix-llama
 demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
 	@$(ON_DEVICE) $(PY) -m tools.demo --model="$$MODEL" --prompt="$$PROMPT"
 
-test: $(MODEL_PACKAGES) $(call pip,pytest) with-tests prefix-whisper prefix-opencl prefix-nvrtc
+test: $(MODEL_PACKAGES) $(call pip,pytest playwright hatchling) with-tests prefix-whisper prefix-opencl prefix-nvrtc
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
 	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(ON_DEVICE) $(PY) -m pytest
@@ -55,7 +60,7 @@ bench: all prefix-llama $(call pip,numpy)
 		--rows="$$ROWS" --peer="$$PEER" --whisper="$$WHISPER"
 
 # clang-tidy needs the generated sources, and mypy the packages that the scripts import.
-lint: $(MODEL_PACKAGES) $(call pip,ruff mypy) with-tests
+lint: $(MODEL_PACKAGES) $(call pip,ruff mypy hatchling) with-tests
 	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format --dry-run -Werror
 	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy -p build --quiet --warnings-as-errors='*'
 	$(PY) -m ruff check

@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 KILN = ROOT / "build" / "kiln"
+DIST = ROOT / "build" / "dist"
 DEPS = ROOT / ".deps"
 CACHE = DEPS / "cache"
 MODELS = DEPS / "models"

@@ -48,9 +48,9 @@ static TraceKind cause_of(const Summary *s, const Gap *gap) {
     TraceKind cause = TRACE_PLAN;
     for (TraceKind kind = TRACE_PLAN; kind <= TRACE_COPY; kind++)
         if (overlap[kind] > overlap[cause]) cause = kind;
-    return overlap[cause] > gap->length / 3           ? cause
-           : overlap[TRACE_COMPUTE] > gap->length / 2 ? TRACE_COMPUTE
-                                                      : TRACE_KIND_COUNT;
+    if (overlap[cause] > gap->length / 3) return cause;
+    cause = overlap[TRACE_WAIT] > overlap[TRACE_COMPUTE] ? TRACE_WAIT : TRACE_COMPUTE;
+    return overlap[cause] > gap->length / 2 ? cause : TRACE_KIND_COUNT;
 }
 
 static void note_gap(const Summary *s, DeviceUse *device, const TraceEvent *e) {

@@ -106,9 +106,9 @@ static int newest_first(const void *a, const void *b) {
     return (x < y) - (x > y);
 }
 
-void os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
+FolderUse os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
     DIR *folder = opendir(path);
-    if (!folder) return;
+    if (!folder) return (FolderUse){.error = errno == ENOENT ? 0 : errno};
     LIST(FolderEntry) files = {0};
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct stat status;
@@ -120,10 +120,16 @@ void os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
     }
     if (files.items) qsort(files.items, files.count, sizeof(FolderEntry), newest_first);
     u64 total = 0;
-    for (size_t i = 0; files.items && i < files.count; i++)
-        if ((total += files.items[i].bytes) > most_bytes) unlinkat(dirfd(folder), files.items[i].name, 0);
+    FolderUse left = {0};
+    for (size_t i = 0; files.items && i < files.count; i++) {
+        const bool fits = (total += files.items[i].bytes) < most_bytes;
+        if (!fits && (!unlinkat(dirfd(folder), files.items[i].name, 0) || errno == ENOENT)) continue;
+        if (!fits) left.error = errno;
+        left.files++, left.bytes += files.items[i].bytes;
+    }
     closedir(folder);
     free(files.items);
+    return left;
 }
 
 bool os_replace_file(const char *path, const void *bytes, size_t size) {

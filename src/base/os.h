@@ -37,8 +37,13 @@ char *os_user_cache_folder(const char *name);
 // With its parents, for this user alone. Sets errno on failure.
 bool os_make_folder(const char *path);
 
-// Deletes the files that were read longest ago, until those whose names match the pattern fit.
-void os_trim_folder(const char *path, const char *pattern, u64 most_bytes);
+typedef struct {
+    u64 files, bytes;
+    int error; // an errno, if the folder could not be read or a file not deleted
+} FolderUse;
+
+// Deletes the files that were read longest ago, until those whose names match the pattern fit. Returns what is left.
+FolderUse os_trim_folder(const char *path, const char *pattern, u64 most_bytes);
 
 // Readers see the old file or the whole new one.
 bool os_replace_file(const char *path, const void *bytes, size_t size);

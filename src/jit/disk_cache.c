@@ -12,7 +12,6 @@
 #include "base/os.h"
 #include "base/settings.h"
 
-#define MOST_BYTES MIB(512)
 #define ENTRY_SUFFIX ".kiln-kernel" // the folder may be the user's own, so nothing else in it is deleted
 
 static bool entry_path(Hash key, char *path, size_t size) {
@@ -36,6 +35,8 @@ bool disk_cache_read(Hash key, Binary *binary) {
     return false;
 }
 
+FolderUse disk_cache_trim(u64 most_bytes) { return os_trim_folder(settings()->cache, "*" ENTRY_SUFFIX, most_bytes); }
+
 // A process trims the cache once, before its first write.
 void disk_cache_write(Hash key, Binary binary) {
     static atomic_flag warned = ATOMIC_FLAG_INIT, trimmed = ATOMIC_FLAG_INIT;
@@ -43,7 +44,7 @@ void disk_cache_write(Hash key, Binary binary) {
     char path[4096];
     char *entry = entry_path(key, path, sizeof path) ? allocate_zeroed(binary.size + sizeof(Hash), 1) : NULL;
     if (!entry) return;
-    if (!atomic_flag_test_and_set(&trimmed)) os_trim_folder(folder, "*" ENTRY_SUFFIX, MOST_BYTES);
+    if (!atomic_flag_test_and_set(&trimmed)) disk_cache_trim(DISK_CACHE_BYTES);
     const Hash checksum = hash_bytes(binary.bytes, binary.size, key.low);
     memcpy(entry, binary.bytes, binary.size);
     memcpy(entry + binary.size, &checksum, sizeof checksum);
