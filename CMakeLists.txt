@@ -62,15 +62,19 @@ target_link_libraries(kiln-commands PUBLIC kiln-core ${jansson_copy})
 
 add_executable(kiln cli/main.c)
 target_link_libraries(kiln PRIVATE kiln-commands)
-set_target_properties(kiln PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 
-# The command finds the libraries in its own folder, so bin/ holds only a link to it.
-install(TARGETS kiln ggml-kiln ggml-kiln-preload DESTINATION lib/ggml-kiln)
-install(FILES ${jansson_copy} DESTINATION lib/ggml-kiln)
-install(FILES include/ggml-kiln.h DESTINATION include)
-file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/links)
-file(CREATE_LINK ../lib/ggml-kiln/kiln ${CMAKE_BINARY_DIR}/links/kiln SYMBOLIC)
-install(DIRECTORY ${CMAKE_BINARY_DIR}/links/ DESTINATION bin)
+# NVRTC may lie beside these two, as in the archive, or in NVIDIA's package beside the wheel's.
+set_target_properties(kiln ggml-kiln PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../nvidia/cuda_nvrtc/lib")
+target_link_options(kiln PRIVATE LINKER:--enable-new-dtags)
+target_link_options(ggml-kiln PRIVATE LINKER:--enable-new-dtags)
+
+add_executable(kiln-man-page tools/man_page.c)
+target_link_libraries(kiln-man-page PRIVATE kiln-commands)
+add_custom_command(OUTPUT kiln.1 COMMAND kiln-man-page > kiln.1 DEPENDS kiln-man-page)
+add_custom_target(man-page ALL DEPENDS kiln.1)
+
+include(cmake/install.cmake)
 
 add_executable(kiln-ops-page tools/ops_page.c)
 target_link_libraries(kiln-ops-page PRIVATE kiln-core)

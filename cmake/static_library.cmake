@@ -10,6 +10,5 @@ add_custom_command(OUTPUT ${merged} COMMAND_EXPAND_LISTS VERBATIM
     DEPENDS kiln-linked kiln-host kiln-core $<TARGET_OBJECTS:kiln-linked> $<TARGET_OBJECTS:kiln-host>)
 add_library(ggml-kiln-static STATIC ${merged})
 set_target_properties(ggml-kiln-static PROPERTIES OUTPUT_NAME ggml-kiln LINKER_LANGUAGE C)
-target_include_directories(ggml-kiln-static INTERFACE include)
+target_include_directories(ggml-kiln-static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ggml-kiln-static INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
-install(TARGETS ggml-kiln-static DESTINATION lib/ggml-kiln)

@@ -14,7 +14,7 @@ from tools.paths import DEPS, DIST, ROOT
 
 BUILD = ROOT / "build" / "release"
 PROGRAMS = Path("lib/ggml-kiln")
-LICENSES = Path("share/licenses/ggml-kiln")
+LICENSES = Path("share/doc/ggml-kiln/licenses")
 BUILT_IN = ["jansson", "opencl-headers", "xxhash"]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class Hook(BuildHookInterface):
+class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if sys.platform != "linux":
             sys.exit("Kiln runs only on Linux so far, WSL included.")
@@ -18,6 +18,8 @@ class Hook(BuildHookInterface):
 
         tree = release.build()
         for file in (tree / release.PROGRAMS).iterdir():
+            if file.suffix == ".a":
+                continue
             build_data["force_include"][str(file)] = f"ggml_kiln/{file.name}"
         build_data["extra_metadata"][str(tree / release.LICENSES)] = "licenses"
         build_data["shared_data"][str(tree / "share" / "man")] = "share/man"

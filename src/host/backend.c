@@ -1,6 +1,8 @@
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "host/objects.h"
+#include "host/observe.h"
 #include "host/translate.h"
 
 typedef struct {
@@ -24,6 +26,7 @@ static const char *backend_name(Backend *backend) { return backend->owner->devic
 static void spoil(Read read) { memset(read.data, 0xff, read.size); }
 
 static void finish(Backend *backend) {
+    log_line(LOG_DEBUG, "%s: wait", backend_name(backend));
     stream_finish(backend->port.stream);
     for (size_t i = 0; heap_of(backend)->failed && i < backend->reads.count; i++) spoil(backend->reads.items[i]);
     backend->reads.count = 0;
@@ -37,12 +40,14 @@ static void free_backend(Backend *backend) {
 }
 
 static void write_tensor(Backend *backend, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    OBSERVE_COPY(heap_of(backend), "queued write", tensor, size);
     Buffer *buffer = buffer_of(tensor);
     if (buffer) buffer_write(buffer, stream_queue(backend->port.stream), offset_of(tensor) + offset, data, size);
     else memcpy((char *)tensor->data + offset, data, size);
 }
 
 static void read_tensor(Backend *backend, const HostTensor *tensor, void *data, size_t offset, size_t size) {
+    OBSERVE_COPY(heap_of(backend), "queued read", tensor, size);
     Buffer *buffer = buffer_of(tensor);
     const Read read = {data, size};
     if (!buffer) memcpy(data, (char *)tensor->data + offset, size);
@@ -60,6 +65,7 @@ static bool copy_in_stream(Backend *sender, Backend *receiver, const HostTensor 
         !holds(receiver, target))
         return false;
     const Range range = {source, offset_of(from), offset_of(from) + host.ggml.nbytes(from)};
+    OBSERVE_COPY(heap_of(receiver), "queued copy", to, range.end - range.start);
     port_copy(&receiver->port, target, offset_of(to), &sender->port, range);
     return true;
 }
@@ -87,6 +93,7 @@ static bool compute_in_windows(Backend *backend, const HostGraph *graph, u64 uid
 }
 
 static i32 compute(Backend *backend, HostGraph *graph) {
+    log_graph(heap_of(backend), graph);
     const bool ok =
         (split_buffer_count ? compute_in_windows : compute_window)(backend, graph, host.has_uid ? graph->uid : 0);
     return ok ? HOST_STATUS_SUCCESS : HOST_STATUS_FAILED;
@@ -94,12 +101,14 @@ static i32 compute(Backend *backend, HostGraph *graph) {
 
 static void record_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
+    log_line(LOG_DEBUG, "%s: record an event", backend_name(backend));
     backend->reads.count = 0; // the host may free their memory once it has seen the event
     heap_check(heap, heap->driver->record_event(stream_queue(backend->port.stream), event->context));
 }
 
 static void wait_for_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
+    log_line(LOG_DEBUG, "%s: queue a wait for an event", backend_name(backend));
     if (event->device == backend->owner)
         heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->port.stream), event->context));
     else host.ggml.backend_event_synchronize(event);

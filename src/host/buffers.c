@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/objects.h"
+#include "host/observe.h"
 
 // Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
 #define BASE ((uintptr_t)1 << 16)
@@ -25,6 +26,7 @@ static Buffer *refreshed(void *host_buffer) {
 }
 
 static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    OBSERVE_COPY(own_buffer(host_buffer)->heap, "write", tensor, size);
     buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
 }
 
@@ -37,6 +39,7 @@ Buffer *buffer_of(const HostTensor *tensor) {
 u64 offset_of(const HostTensor *tensor) { return (uintptr_t)tensor->data - BASE; }
 
 static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
+    OBSERVE_COPY(own_buffer(host_buffer)->heap, "fill", tensor, size);
     buffer_fill(context_of(host_buffer), offset_of(tensor) + offset, value, size);
 }
 
@@ -45,6 +48,7 @@ void read_or_spoil(Buffer *buffer, u64 offset, void *data, u64 size) {
 }
 
 static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
+    OBSERVE_COPY(own_buffer(host_buffer)->heap, "read", tensor, size);
     read_or_spoil(own_buffer(host_buffer), offset_of(tensor) + offset, data, size);
 }
 
@@ -71,12 +75,14 @@ static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *t
     Buffer *source = buffer_of(from), *target = refreshed(host_buffer);
     if (!source || source->heap != target->heap) return false;
     const u64 size = host.ggml.nbytes(from);
+    OBSERVE_COPY(target->heap, "copy", to, size);
     if (size) buffer_copy(target, NULL, offset_of(to), source, offset_of(from), size);
     return true;
 }
 
 static void device_clear(void *host_buffer, u8 value) {
     Buffer *buffer = context_of(host_buffer);
+    OBSERVE_COPY(buffer->heap, "clear", NULL, buffer->memory.size);
     buffer_fill(buffer, 0, value, buffer->memory.size);
 }
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "host/objects.h"
+#include "host/observe.h"
 #include "host/translate.h"
 
 #define LEAST_OFFLOADED_TOKENS 32
@@ -36,14 +36,9 @@ static void device_properties(HostDevice *object, HostDeviceProperties *properti
     device_memory(object, &properties->free_memory, &properties->memory);
 }
 
-// Hosts ask about every node of every graph, so each op's reason is logged only when it changes.
 static bool supports_op(HostDevice *object, const HostTensor *tensor) {
-    static _Atomic(const char *) logged[256];
     const char *refusal = tensor_refusal(tensor);
-    if (refusal && log_wants(LOG_INFO) &&
-        atomic_exchange(&logged[(u32)tensor->op % COUNT_OF(logged)], refusal) != refusal)
-        log_line(LOG_INFO, "%s declines %s for '%.64s': %s", object->device->name, host.ggml.op_desc(tensor),
-                 tensor->name, refusal);
+    if (refusal) observe_refusal(&object->device->heap, tensor, refusal);
     return !refusal;
 }
 

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "host/objects.h"
-#include "trace/trace.h"
 
 static Table registry;
 static HostDevice devices[MAX_DEVICES];
@@ -34,7 +33,6 @@ static bool start(Symbols symbols) {
         log_line(LOG_NOTICE, "%s is %s, through %s (%s tier)", device->name, device->adapter.name,
                  device->adapter.driver->name, device_tier(device));
     }
-    trace_is_on();
     return true;
 }
 
