@@ -6,7 +6,8 @@
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
 #   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
-#   make lint     formatting, static analysis and types; needs clang-format and clang-tidy
+#   make bench-ops  time each family of ops and each format  [ROWS=regex] [PEER=bin folder]
+#   make lint     layers, formatting, static analysis and types; needs clang-format and clang-tidy
 #   make clean    remove build/ and keep .deps/
 
 PYTHON ?= python3
@@ -28,7 +29,7 @@ $(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(na
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install dist demo test bench lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
+.PHONY: all install dist demo test bench bench-ops lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
@@ -59,8 +60,12 @@ bench: all prefix-llama $(call pip,numpy)
 	@$(ON_DEVICE) $(PY) bench/run.py --host .deps/llama/bin --kiln build/kiln --models .deps/models \
 		--rows="$$ROWS" --peer="$$PEER" --whisper="$$WHISPER"
 
+bench-ops: all prefix-llama
+	@$(ON_DEVICE) $(PY) bench/ops.py --host .deps/llama/bin --kiln build/kiln --rows="$$ROWS" --peer="$$PEER"
+
 # clang-tidy needs the generated sources, and mypy the packages that the scripts import.
 lint: $(MODEL_PACKAGES) $(call pip,ruff mypy hatchling) with-tests
+	$(PY) -m tools.layers
 	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format --dry-run -Werror
 	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy -p build --quiet --warnings-as-errors='*'
 	$(PY) -m ruff check

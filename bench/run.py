@@ -6,19 +6,17 @@ devices of the rows that name the same driver, and leaves out the other rows.
 """
 
 import argparse
-import functools
 import os
 import re
-import shutil
-import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from common import bandwidth, find_library, find_program, has_gpu, number, pattern
 from rows import Row, read_rows
 from synth_model import MODELS, Weights, Whisper, bytes_per_token, write_model
-from timers import DEVICE, Launch, TimingError, measure, program_for
+from timers import Launch, TimingError, measure, program_for
 
 HERE = Path(__file__).parent
 COLUMNS = "{:<72} {:>4} {:>9} {:>10} {:>7} {:>10} {:>10}"
@@ -27,43 +25,11 @@ ratio: Kiln's speed over the peer's. bandwidth: the share of the measured read b
 *: recorded on an H100 (ggml-cuda for cuda rows, ggml-vulkan for opencl rows), not measured in this run."""
 
 
-def find_program(folder: str, name: str) -> Path | None:
-    """The folder may be a host's prefix or its bin folder."""
-    folder = os.path.expanduser(folder)
-    found = folder and shutil.which(name, path=os.pathsep.join([folder, os.path.join(folder, "bin")]))
-    return Path(found) if found else None
-
-
-def host_weights(host: str) -> Weights:
-    program = find_program(host, "llama-bench")
-    patterns = ["libggml-base.so*", "../lib/libggml-base.so*"]
-    libraries = [path for pattern in patterns for path in program.parent.glob(pattern)] if program else []
-    if not libraries:
-        sys.exit(f"{host} lacks llama-bench or libggml-base. Give --host the bin folder of a shared llama.cpp build.")
-    return Weights(libraries[0])
-
-
-@functools.cache
-def bandwidth(kiln: Path, devices: str) -> float | None:
-    """The first device's read bandwidth in bytes/s, or None if there is no such device. Announces which, once."""
-    env = os.environ | {"GGML_KILN_DEVICES": devices}
-    result = subprocess.run([kiln.resolve(), "devices", "--bandwidth"], env=env, capture_output=True, text=True)
-    found = re.search(rf"^{DEVICE}: (.*?)$.*?read bandwidth: ([\d.]+) GB/s", result.stdout, re.MULTILINE | re.DOTALL)
-    print(f"{devices}: {found[1]}, {found[2]} GB/s" if found else f"{devices}: no device. {result.stderr.strip()}")
-    return float(found[2]) * 1e9 if found else None
-
-
-def usable_rows(table: Path, kiln: Path, pattern: str) -> list[Row]:
-    rows = [row for row in read_rows(table) if re.search(pattern, str(row))]
+def usable_rows(table: Path, kiln: Path, wanted: str) -> list[Row]:
+    rows = [row for row in read_rows(table) if re.search(wanted, str(row))]
     if chosen := os.environ.get("GGML_KILN_DEVICES", "").strip().lower():
         rows = [replace(row, devices=chosen) for row in rows if chosen.startswith(row.devices.partition(":")[0])]
     return [row for row in rows if bandwidth(kiln, row.devices)]
-
-
-def default_table(kiln: Path) -> Path:
-    has_device = subprocess.run([kiln.resolve(), "devices"], capture_output=True).returncode == 0
-    on_gpu = has_device and "cpu" not in os.environ.get("GGML_KILN_DEVICES", "").lower()
-    return HERE / ("targets.tsv" if on_gpu else "cpu.tsv")
 
 
 def model_file(row: Row, folder: Path, weights: Weights) -> Path:
@@ -76,10 +42,6 @@ def model_file(row: Row, folder: Path, weights: Weights) -> Path:
         write_model(partial, shape, row.mix, weights)
         partial.rename(path)
     return path
-
-
-def number(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def print_row(row: Row, figure: float, measured_peer: float | None, share: float | None) -> None:
@@ -124,22 +86,19 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--models", required=True, type=Path, help="where generated models are kept; up to 55 GB")
     parser.add_argument("--whisper", default="", help="the bin folder of the whisper.cpp that runs on Kiln")
     parser.add_argument("--peer", default="", help="the bin folder of a host to time on its own backends")
-    parser.add_argument("--rows", default="", help="a regular expression, searched for in each row as it is printed")
+    parser.add_argument("--rows", default="", type=pattern, help="a regular expression, searched for in each row")
     parser.add_argument("--table", type=Path, help="other rows, with the columns of targets.tsv")
     args = parser.parse_args()
     for folder, name in ((args.peer, "llama-bench"), (args.whisper, "whisper-bench")):
         if folder and not (find_program(folder, name) or find_program(folder, "whisper-bench")):
             parser.error(f"there is no {name} in {folder}; give the bin folder of a host")
-    try:
-        re.compile(args.rows)
-    except re.error as error:
-        parser.error(f"{args.rows!r} is not a regular expression: {error}")
     return args
 
 
 def main() -> int:
     args = parse_arguments()
-    weights, table = host_weights(args.host), args.table or default_table(args.kiln)
+    weights = Weights(find_library(args.host, "ggml-base"))
+    table = args.table or HERE / ("targets.tsv" if has_gpu(args.kiln) else "cpu.tsv")
     launches: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in usable_rows(table, args.kiln, args.rows):
         launches[row.devices, row.model, row.mix, row.options, program_for(row)].append(row)
