@@ -61,5 +61,5 @@ def launched_ops(trace):
 
 
 def divergence(result):
-    """From llama-perplexity --kl-divergence."""
-    return float(re.search(r"Mean +KLD: +(\S+)", result.stdout)[1])
+    """The running mean in the table of llama-perplexity --kl-divergence, which has no summary for a short text."""
+    return float(re.findall(r"^ *\d+(?: +(\S+) ± +\S+){3}", result.stdout, re.MULTILINE)[-1])
