@@ -2,8 +2,6 @@
 #include "args/heads.h"
 
 #define KEYS_PER_STEP 16u
-#define KEYS_PER_STAGE 128u // of the wgmma kernel
-#define ATTENTION_STAGES 3
 #define PARTIAL_TAIL 4u // floats after a partial result's values: its top score and its total weight
 
 typedef struct {

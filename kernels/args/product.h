@@ -11,15 +11,15 @@ enum {
     PACK_BYTES,  // records of int8, with a scale and a sum for every 16
     PACK_FLOATS, // records of F32
     PACK_HALVES, // records of F16, as uint4 [8 pairs of steps][4 quarters]
-    PACK_IMAGE   // an image of F16: see image.h
+    PACK_IMAGE,  // an image of F16: see image.h
+    PACK_LINES   // the same, with each slab's values in their own order
 };
 
 #define BYTE_RECORD 384u
 #define HALF_RECORD 512u
 #define FLOAT_RECORD 1024u
-#define FLOAT_CHUNK 128u      // of the length, which an F32 product stages at a time: four values for each lane
-#define DENSE_PAIR_PITCH 320u // of two rows of a slab in shared memory; the padding spreads the banks
-#define IMAGE_ROW 128u        // bytes of one column in one slab of an image
+#define FLOAT_CHUNK 128u // of the length, which an F32 product stages at a time: four values for each lane
+#define IMAGE_ROW 128u   // bytes of one column in one slab of an image
 
 // Shared memory of the matrix-vector kernel: a header, the warps' rings, the records, then the partial sums.
 // The header starts with two floats for each warp.

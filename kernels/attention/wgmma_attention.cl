@@ -1,5 +1,7 @@
-// Attention for many rows on Hopper. Four warps copy stages of keys and values into a ring in shared memory. The others
-// are two teams of four, so that one team's softmax runs while the other's products do.
+// Attention for many rows on Hopper. Four warps bring stages of keys and values into a ring in shared memory. The
+// others are two teams, which take turns to start their products: a stage's scores, and the sums of the stage before.
+// So one team's softmax runs while the other's products do.
+#include "args/wgmma_attention.h"
 #include "attention/work.h"
 #include "prelude/wgmma.h"
 
@@ -13,15 +15,21 @@
 // What the mask does to a stage's keys, for the work-group's rows.
 enum { HIDES_ALL, HIDES_NONE, VARIES };
 
-INLINE u8 *stage_at(Env env, u32 slot) { return env.shared + slot * STAGE_BYTES; }
-INLINE u8 *signals_at(Env env) { return stage_at(env, ATTENTION_STAGES) + KEY_STEPS * ROW_WARPS * 32 * 16; }
-INLINE Signal stage_full(Env env, u32 slot) { return shared_address(signals_at(env)) + 16 * slot; }
-INLINE Signal stage_free(Env env, u32 slot) { return stage_full(env, slot) + 8; }
-INLINE u8 *stage_kinds(Env env) { return signals_at(env) + 16 * ATTENTION_STAGES; }
+enum { KEYS, VALUES };
 
-// Each thread's own fragments. Held in registers from stage to stage, ptxas 13.0 overwrites them with the weights.
-INLINE uint4 *query_at(Env env, u32 step) {
-    return (uint4 *)stage_at(env, ATTENTION_STAGES) + step * ROW_WARPS * 32 + thread_index();
+INLINE u32 side_format(u32 side) { return side ? VALUE_FORMAT : KEY_FORMAT; }
+INLINE u32 side_slabs(u32 side) { return side ? VALUE_CHUNKS : KEY_SLABS; }
+INLINE u8 *side_at(Env env, u32 slot, u32 side) {
+    return env.shared + slot * STAGE_BYTES + side * KEY_SLABS * ROW_SLAB_BYTES;
+}
+INLINE u8 *queries_at(Env env) { return side_at(env, ATTENTION_STAGES, KEYS); } // in slabs, like a stage's keys
+INLINE u8 *signals_at(Env env) { return side_at(env, ATTENTION_STAGES, VALUES); }
+INLINE Signal side_full(Env env, u32 slot, u32 side) { return shared_address(signals_at(env)) + 32 * slot + 16 * side; }
+INLINE Signal side_free(Env env, u32 slot, u32 side) { return side_full(env, slot, side) + 8; }
+INLINE u8 *stage_kinds(Env env) { return signals_at(env) + 32 * ATTENTION_STAGES; }
+
+INLINE u8 *chunk_at(u8 *slabs, u32 row, u32 chunk) {
+    return slabs + chunk / 8 * ROW_SLAB_BYTES + row * 128 + (chunk % 8 ^ row % 8) * 16;
 }
 
 INLINE u32 stage_count(const AttentionArgs *a) { return divide_up(a->key_count, KEYS_PER_STAGE); }
@@ -42,36 +50,37 @@ INLINE u32 classify_stage(const AttentionArgs *a, Env env, const Work *first, u3
 }
 
 // Past the last key or a head's end, the last ones stand in. They get no weight, meet zeros, or are not stored.
-INLINE void copy_rows(const AttentionArgs *a, Env env, const Work *w, const Operand *cache, u32 format, u32 size,
-                      u32 stage, u8 *to) {
-    const u32 chunks = divide_up(size, 64) * 8, chunk = thread_index() % chunks, element = min(8 * chunk, size - 8);
+INLINE void convert_rows(const AttentionArgs *a, Env env, const Work *w, u32 side, u32 stage, u8 *to) {
+    const Operand *cache = side ? &a->values : &a->keys;
+    const u32 chunks = 8 * side_slabs(side), chunk = thread_index() % chunks,
+              element = min(8 * chunk, (side ? VALUE_SIZE : KEY_SIZE) - 8u);
     const u8 *head = row_at(env, cache, 0, w->key_head, w->sequence);
     _Pragma("unroll 4") for (u32 n = 0; n < KEYS_PER_STAGE * chunks / COPIERS; n++) {
         const u32 key = (n * COPIERS + thread_index() % COPIERS) / chunks;
         const u8 *row = head + min(stage * KEYS_PER_STAGE + key, a->key_count - 1) * cache->stride[1];
-        u8 *place = to + chunk / 8 * ROW_SLAB_BYTES + key * 128 + (chunk % 8 ^ key % 8) * 16;
-        if (format == FORMAT_F16) start_copy(shared_address(place), row + 2 * element, true);
-        else *(uint4 *)place = load_halves(format, row, element);
+        *(uint4 *)chunk_at(to, key, chunk) = load_halves(side_format(side), row, element);
     }
+    publish_shared();
 }
 
-// A stage is announced once the next one's copies have started.
-INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w) {
+INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w, const SlabMap *caches) {
+    const bool leads = thread_index() % COPIERS == 0;
+    if (!leads && KEY_FORMAT == FORMAT_F16 && VALUE_FORMAT == FORMAT_F16) return;
     Ring ring = {0, 0};
-    Signal previous = 0;
-    for (u32 stage = 0; stage <= stage_count(a); stage++) {
-        if (stage < stage_count(a)) {
-            if (stage_kinds(env)[stage] == HIDES_ALL) continue;
-            await_signal(stage_free(env, ring.slot), ring.lap ^ 1);
-            copy_rows(a, env, w, &a->keys, KEY_FORMAT, KEY_SIZE, stage, stage_at(env, ring.slot));
-            copy_rows(a, env, w, &a->values, VALUE_FORMAT, VALUE_SIZE, stage,
-                      stage_at(env, ring.slot) + KEY_SLABS * ROW_SLAB_BYTES);
+    ROLLED(stage, stage_count(a)) {
+        if (stage_kinds(env)[stage] == HIDES_ALL) continue;
+        SPECIALIZED(side, 2) {
+            const Signal full = side_full(env, ring.slot, side);
+            u8 *to = side_at(env, ring.slot, side);
+            if (leads || side_format(side) != FORMAT_F16) await_signal(side_free(env, ring.slot, side), ring.lap ^ 1);
+            if (side_format(side) != FORMAT_F16) convert_rows(a, env, w, side, stage, to), arrive(full, true);
+            UNROLLED(n, side_format(side) == FORMAT_F16 ? side_slabs(side) : 0) {
+                const uint4 first = make_uint4(64 * n, stage * KEYS_PER_STAGE, w->key_head, w->sequence);
+                if (leads)
+                    copy_slab(shared_address(to) + n * ROW_SLAB_BYTES, caches + side, first, KEYS_PER_STAGE, full,
+                              false);
+            }
         }
-        close_copies();
-        await_older_copies();
-        publish_shared();
-        arrive(previous, previous != 0);
-        previous = stage_full(env, ring.slot);
         advance_ring(&ring, ATTENTION_STAGES);
     }
 }
@@ -80,13 +89,14 @@ INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w) {
 typedef struct {
     float scale[2], top[2], total[2];
     float sums[SUMS];
+    u32 weights[SCORES / 2]; // of the stage whose values are not in the sums yet
 } State;
 
 INLINE u32 lane_row(const Work *w, u32 r) { return w->first_row + lane_index() / 4 + 8 * r; }
 
+// The queries take the sign of the op's scale, so that the highest product is the highest score.
 INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s) {
     float2 q[2][2 * KEY_STEPS];
-    u32 halves[2][2 * KEY_STEPS];
     UNROLLED(r, 2) {
         const float2 *query = (const float2 *)row_at(env, &a->queries, row_token(a, lane_row(w, r)),
                                                      row_head(w, lane_row(w, r)), w->sequence);
@@ -96,34 +106,45 @@ INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s)
         float largest = 0;
         UNROLLED(j, 2 * KEY_STEPS) largest = fmax(largest, fmax(fabs(q[r][j].x), fabs(q[r][j].y)));
         const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
-                    inverse = inverse_power_of_two(range);
-        UNROLLED(j, 2 * KEY_STEPS) halves[r][j] = to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
-        s->scale[r] = a->scale * range, s->top[r] = NO_SCORE, s->total[r] = 0;
+                    inverse = copysign(inverse_power_of_two(range), a->scale);
+        UNROLLED(j, 2 * KEY_STEPS) {
+            ((u32 *)chunk_at(queries_at(env), lane_row(w, r) % (ROW_WARPS * ROWS), j))[lane_index() % 4] =
+                to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
+        }
+        s->scale[r] = fabs(a->scale) * range, s->top[r] = NO_SCORE, s->total[r] = 0;
     }
-    UNROLLED(n, KEY_STEPS)
-        *query_at(env, n) = make_uint4(halves[0][2 * n], halves[1][2 * n], halves[0][2 * n + 1], halves[1][2 * n + 1]);
+    publish_shared();
     UNROLLED(i, SUMS) s->sums[i] = 0;
+    UNROLLED(i, SCORES / 2) s->weights[i] = 0;
 }
 
-INLINE void score_stage(const AttentionArgs *a, Env env, const Work *w, const State *s, u32 stage, u32 keys,
-                        float *scores) {
-    u32 queries[KEY_STEPS][4];
-    UNROLLED(n, KEY_STEPS) {
-        const uint4 fragment = *query_at(env, n);
-        UNROLLED(i, 4) queries[n][i] = word_of(fragment, i);
-    }
-    UNROLLED(i, 4 * KEY_STEPS) pin_word(&queries[i / 4][i % 4]);
+INLINE void pin_state(State *s) {
+    UNROLLED(i, SCORES / 2) pin_word(s->weights + i);
+    UNROLLED(i, SUMS) pin_float(s->sums + i);
+}
+
+INLINE void start_scores(Env env, u32 team, u32 slot, float *scores) {
     open_multiplies();
-    UNROLLED(n, KEY_STEPS)
-        start_multiply(n ? ADD_COLUMNS : SET_COLUMNS, scores, queries[n], keys + n / 4 * ROW_SLAB_BYTES + n % 4 * 32,
-                       KEYS_PER_STAGE);
-    close_multiplies();
-    await_all_multiplies();
-    UNROLLED(i, SCORES) pin_float(scores + i);
-    if (stage_kinds(env)[stage] == HIDES_NONE) {
-        UNROLLED(i, SCORES) scores[i] = score_of(a, scores[i], s->scale[i / 2 % 2], -0.0f, 1);
-        return;
+    UNROLLED(n, KEY_STEPS) {
+        const u32 offset = n / 4 * ROW_SLAB_BYTES + n % 4 * 32;
+        start_shared_multiply(n ? ADD_SHARED : SET_SHARED, scores,
+                              shared_address(queries_at(env)) + team * ROW_SLAB_BYTES / 2 + offset,
+                              shared_address(side_at(env, slot, KEYS)) + offset, KEYS_PER_STAGE);
     }
+    close_multiplies();
+}
+
+INLINE void start_sums(Env env, Ring values, State *s) {
+    await_signal(side_full(env, values.slot, VALUES), values.lap);
+    open_multiplies();
+    UNROLLED(n, KEYS_PER_STAGE / 16) {
+        start_multiply(ADD_ROWS, s->sums, s->weights + 4 * n,
+                       shared_address(side_at(env, values.slot, VALUES)) + n * 16 * 128, 2 * SUMS);
+    }
+    close_multiplies();
+}
+
+INLINE void mask_scores(const AttentionArgs *a, Env env, const Work *w, const State *s, u32 stage, float *scores) {
     UNROLLED(r, 2) {
         const u32 head = row_head(w, lane_row(w, r)), first = stage * KEYS_PER_STAGE + lane_index() % 4 * 2;
         const u8 *mask = mask_row(a, env, row_token(a, lane_row(w, r)), SKIPS ? 0 : head, w->sequence);
@@ -137,45 +158,69 @@ INLINE void score_stage(const AttentionArgs *a, Env env, const Work *w, const St
     }
 }
 
-INLINE void weigh_stage(Env env, State *s, u32 values, const float *scores) {
-    u32 weights[SCORES / 2];
+// Turns products into weights. Where the mask does nothing, the scale is applied along with the top score, unless that
+// is so large that its rounding would show.
+INLINE void weigh_scores(const AttentionArgs *a, Env env, const Work *w, State *s, u32 stage, float *scores,
+                         float *decays) {
+    const bool masks = SOFTCAP || stage_kinds(env)[stage] != HIDES_NONE;
+    if (masks) mask_scores(a, env, w, s, stage, scores);
     UNROLLED(r, 2) {
-        float top = s->top[r], total = 0;
-        UNROLLED(j, SCORES / 4) top = fmax(top, fmax(scores[4 * j + 2 * r], scores[4 * j + 2 * r + 1]));
-        top = reduce_lanes(env, MAXIMUM, 4, top);
-        const float decay = fast_exp2(s->top[r] - top);
-        UNROLLED(j, SCORES / 4) {
-            const float first = fast_exp2(scores[4 * j + 2 * r] - top),
-                        second = fast_exp2(scores[4 * j + 2 * r + 1] - top);
-            weights[2 * j + r] = to_halves(first, second), total += first + second;
+        float *row = scores + 2 * r, factor = masks ? 1 : LOG2_E * s->scale[r], tops[2] = {row[0], row[1]},
+              totals[2] = {0, 0};
+        UNROLLED(i, SCORES / 2) tops[i % 2] = fmax(tops[i % 2], row[i / 2 * 4 + i % 2]);
+        const float top = fmax(s->top[r], factor * reduce_lanes(env, MAXIMUM, 4, fmax(tops[0], tops[1])));
+        if (lanes_where(env, fabs(top) > 1024)) {
+            UNROLLED(i, SCORES / 2) row[i / 2 * 4 + i % 2] *= factor;
+            factor = 1;
         }
-        UNROLLED(i, SUMS / 2) s->sums[i / 2 * 4 + 2 * r + i % 2] *= decay;
-        s->top[r] = top, s->total[r] = fma(s->total[r], decay, total);
+        UNROLLED(i, SCORES / 2) {
+            float *score = row + i / 2 * 4 + i % 2;
+            totals[i % 2] += *score = fast_exp2(fma(*score, factor, -top));
+        }
+        decays[r] = fast_exp2(s->top[r] - top);
+        s->top[r] = top, s->total[r] = fma(s->total[r], decays[r], totals[0] + totals[1]);
     }
-    UNROLLED(i, SCORES / 2) pin_word(weights + i);
-    UNROLLED(i, SUMS) pin_float(s->sums + i);
-    open_multiplies();
-    UNROLLED(n, KEYS_PER_STAGE / 16)
-        start_multiply(ADD_ROWS, s->sums, weights + 4 * n, values + n * 16 * 128, 2 * SUMS);
-    close_multiplies();
-    await_all_multiplies();
-    UNROLLED(i, SUMS) pin_float(s->sums + i);
 }
 
-INLINE void attend(const AttentionArgs *a, Env env, const Work *w) {
+INLINE void await_turn(u32 team) { await_threads(1 + team, 32 * ROW_WARPS); }
+INLINE void end_turn(u32 team) { pass_threads(2 - team, 32 * ROW_WARPS); }
+
+// Before the first stage the weights are zero, and meet that stage's own values.
+INLINE void attend(const AttentionArgs *a, Env env, const Work *w, u32 team) {
     State s;
-    Ring ring = {0, 0};
+    Ring keys = {0, 0}, values = {0, 0};
+    bool started = false;
     start_rows(a, env, w, &s);
+    if (team) end_turn(team);
     ROLLED(stage, stage_count(a)) {
         if (stage_kinds(env)[stage] == HIDES_ALL) continue;
-        const u32 keys = shared_address(stage_at(env, ring.slot));
-        float scores[SCORES];
-        await_signal(stage_full(env, ring.slot), ring.lap);
-        score_stage(a, env, w, &s, stage, keys, scores);
-        weigh_stage(env, &s, keys + KEY_SLABS * ROW_SLAB_BYTES, scores);
-        arrive(stage_free(env, ring.slot), lane_index() == 0);
-        advance_ring(&ring, ATTENTION_STAGES);
+        float scores[SCORES], decays[2];
+        await_signal(side_full(env, keys.slot, KEYS), keys.lap);
+        pin_state(&s);
+        await_turn(team);
+        start_scores(env, team, keys.slot, scores);
+        start_sums(env, values, &s);
+        end_turn(team);
+
+        await_older_multiplies();
+        UNROLLED(i, SCORES) pin_float(scores + i);
+        arrive(side_free(env, keys.slot, KEYS), lane_index() == 0);
+        weigh_scores(a, env, w, &s, stage, scores, decays);
+        UNROLLED(i, SCORES) pin_float(scores + i);
+
+        await_all_multiplies();
+        pin_state(&s);
+        arrive(side_free(env, values.slot, VALUES), lane_index() == 0 && started);
+        UNROLLED(i, SUMS) s.sums[i] *= decays[i / 2 % 2];
+        UNROLLED(i, SCORES / 2) s.weights[i] = to_halves(scores[2 * i], scores[2 * i + 1]);
+        values = keys, started = true;
+        advance_ring(&keys, ATTENTION_STAGES);
     }
+    pin_state(&s);
+    await_turn(team);
+    if (started) start_sums(env, values, &s), await_all_multiplies(), pin_state(&s);
+    if (!team) end_turn(team);
+
     UNROLLED(r, 2) {
         const u32 row = lane_row(w, r);
         const float factor = result_factor(a, env, row_head(w, row), s.top[r], reduce_lanes(env, SUM, 4, s.total[r]));
@@ -188,12 +233,15 @@ INLINE void attend(const AttentionArgs *a, Env env, const Work *w) {
     }
 }
 
-INLINE void run(const AttentionArgs *a, Env env) {
+INLINE void run(const WgmmaAttentionArgs *args, Env env) {
+    const AttentionArgs *a = &args->attention;
     const u32 warp = warp_index(env);
     const Work first = find_work(a, 0), w = find_work(a, warp);
-    if (thread_index() < ATTENTION_STAGES) {
-        init_signal(stage_full(env, thread_index()), COPIERS);
-        init_signal(stage_free(env, thread_index()), ROW_WARPS);
+    SPECIALIZED(side, 2) {
+        if (thread_index() >= ATTENTION_STAGES) continue;
+        init_signal(side_full(env, thread_index(), side), side_format(side) == FORMAT_F16 ? side_slabs(side) : COPIERS);
+        init_signal(side_free(env, thread_index(), side), ROW_WARPS);
+        publish_shared();
     }
     await_predecessor(env);
     for (u32 stage = warp; stage < stage_count(a); stage += WARPS) {
@@ -203,11 +251,11 @@ INLINE void run(const AttentionArgs *a, Env env) {
     group_barrier();
     if (warp >= ROW_WARPS) {
         yield_registers(56);
-        copy_stages(a, env, &first);
+        copy_stages(a, env, &first, args->caches);
     } else {
         claim_registers(224);
-        attend(a, env, &w);
+        attend(a, env, &w, warp / 4);
     }
 }
 
-KERNEL(AttentionArgs, run)
+KERNEL(WgmmaAttentionArgs, run)

@@ -18,16 +18,19 @@ typedef struct {
     float y[MAX_STEPS];
 } StepOperands;
 
+INLINE float load_step_operand(Env env, const Step *steps, u32 n, Place place) {
+    Place from = place;
+    if (step_code(n) & STEP_REPEATS) {
+        UNROLLED(d, 4) from.i[d] %= steps[n].extent[d];
+    }
+    if (step_code(n) & STEP_PICKS) from = make_place(place.i[0], (u32)max(place.picked, 0), 0, 0);
+    const float y = load_dense(step_format(n), element_at(env, &steps[n].operand, from));
+    return step_code(n) & STEP_PICKS && place.picked < 0 ? 0 : y;
+}
+
 INLINE void load_step_operands(Env env, const Step *steps, u32 owner, Place place, StepOperands *operands) {
     UNROLLED(n, MAX_STEPS) {
-        if (!step_format(n) || !step_applies(n, owner)) continue;
-        Place from = place;
-        if (step_code(n) & STEP_REPEATS) {
-            UNROLLED(d, 4) from.i[d] %= steps[n].extent[d];
-        }
-        if (step_code(n) & STEP_PICKS) from = make_place(place.i[0], (u32)max(place.picked, 0), 0, 0);
-        const float y = load_dense(step_format(n), element_at(env, &steps[n].operand, from));
-        operands->y[n] = step_code(n) & STEP_PICKS && place.picked < 0 ? 0 : y;
+        if (step_format(n) && step_applies(n, owner)) operands->y[n] = load_step_operand(env, steps, n, place);
     }
 }
 

@@ -24,16 +24,21 @@ INLINE void await_signal(Signal signal, u32 parity) {
         : "memory");
 }
 
-// Counts as one arrival, once the bytes are there. Data that is read once should not push the rest out of L2.
-INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool read_once) {
+// Data that is read once should not push the rest out of L2.
+INLINE u64 cache_policy(bool read_once) {
     u64 policy;
     if (read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
     else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+    return policy;
+}
+
+// Counts as one arrival, once the bytes are there.
+INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool read_once) {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;"
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
             "r"(to),
-        "l"(from), "r"(bytes), "r"(signal), "l"(policy)
+        "l"(from), "r"(bytes), "r"(signal), "l"(cache_policy(read_once))
         : "memory");
 }
 

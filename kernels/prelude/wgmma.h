@@ -1,5 +1,12 @@
-// Hopper's asynchronous tile multiply. Four warps add 64 x 16 halves from registers, times 16 x `width` halves from
-// shared memory, to sums that each warp holds in the order of multiply_fragments.
+// Hopper's asynchronous tile multiply. A team of four warps adds 64 x 16 halves, times 16 x `width` halves from shared
+// memory, to sums that each warp holds in the order of multiply_fragments.
+#include "args/slab_map.h"
+
+// In shared memory an operand lies in lines of 128 swizzled bytes. A line is one row of the left operand or one column
+// of the right, of which 32 bytes are used. For ADD_ROWS it is 64 columns of one row, with the next 64 columns
+// ROW_SLAB_BYTES further on.
+enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED };
+#define ROW_SLAB_BYTES 16384
 
 #define SUMS4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define SUMS8(i) SUMS4(i), SUMS4(i + 4)
@@ -9,35 +16,41 @@
 #define FIRST_30 FIRST_8 ",%8,%9" TEN(1) TEN(2)
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_120 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11)
-#define WGMMA_AS(shape, operands, flags, ...)                                                                          \
-    asm volatile("wgmma.mma_async.sync.aligned." shape ".f32" OPERAND_TYPES " {" operands flags:__VA_ARGS__            \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor))
-#define WGMMA(shape, operands, ...)                                                                                    \
-    do {                                                                                                               \
-        if (mode == ADD_COLUMNS) WGMMA_AS(shape, operands, ", 1, 1, 1, 0;", __VA_ARGS__);                              \
-        if (mode == SET_COLUMNS) WGMMA_AS(shape, operands, ", 0, 1, 1, 0;", __VA_ARGS__);                              \
-        if (mode == ADD_ROWS) WGMMA_AS(shape, operands, ", 1, 1, 1, 1;", __VA_ARGS__);                                 \
-    } while (0)
+#define WGMMA_AS(n, operands, ...)                                                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32" OPERAND_TYPES operands:__VA_ARGS__                   \
+                 : "l"(right), "l"(left), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
-// The right operand lies in lines of 128 swizzled bytes. A line is one column, of which 32 bytes are used; or it is 64
-// columns of one row, with the next 64 columns ROW_SLAB_BYTES further on.
-enum { ADD_COLUMNS, SET_COLUMNS, ADD_ROWS };
-#define ROW_SLAB_BYTES 16384
+// The three strings name the sums, the fragment and the right operand, and both shared operands.
+#define WGMMA(n, sums, held, shared, ...)                                                                              \
+    if (width == n) {                                                                                                  \
+        if (mode == ADD_COLUMNS) WGMMA_AS(n, " {" sums "}, " held ", 1, 1, 1, 0;", __VA_ARGS__);                       \
+        if (mode == ADD_ROWS) WGMMA_AS(n, " {" sums "}, " held ", 1, 1, 1, 1;", __VA_ARGS__);                          \
+        if (mode == ADD_SHARED) WGMMA_AS(n, " {" sums "}, " shared ", 1, 1, 1, 0, 0;", __VA_ARGS__);                   \
+        if (mode == SET_SHARED) WGMMA_AS(n, " {" sums "}, " shared ", 0, 1, 1, 0, 0;", __VA_ARGS__);                   \
+    }
 
-INLINE void start_multiply(u32 mode, float *c, const u32 *a, u32 address, u32 width) {
-    const u32 leading = mode == ADD_ROWS ? ROW_SLAB_BYTES / 16 : 1;
-    const u64 descriptor = 1ull << 62 | 64ull << 32 | (leading << 16 | (address & 0x3ffff) >> 4);
-    if (width == 16) WGMMA("m64n16k16", FIRST_8 "}, {%8,%9,%10,%11}, %12", SUMS8(0));
-    if (width == 32)
-        WGMMA("m64n32k16", FIRST_8 ",%8,%9,%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20", SUMS8(0), SUMS8(8));
-    if (width == 64) WGMMA("m64n64k16", FIRST_30 ",%30,%31}, {%32,%33,%34,%35}, %36", SUMS32(0));
-    if (width == 96)
-        WGMMA("m64n96k16", FIRST_30 TEN(3) ",%40,%41,%42,%43,%44,%45,%46,%47}, {%48,%49,%50,%51}, %52", SUMS32(0),
-              SUMS8(32), SUMS8(40));
-    if (width == 128) WGMMA("m64n128k16", FIRST_60 ",%60,%61,%62,%63}, {%64,%65,%66,%67}, %68", SUMS32(0), SUMS32(32));
-    if (width == 256)
-        WGMMA("m64n256k16", FIRST_120 ",%120,%121,%122,%123,%124,%125,%126,%127}, {%128,%129,%130,%131}, %132",
-              SUMS32(0), SUMS32(32), SUMS32(64), SUMS32(96));
+INLINE u64 describe_lines(u32 address, u32 leading) {
+    return 1ull << 62 | 64ull << 32 | (leading << 16 | (address & 0x3ffff) >> 4);
+}
+
+INLINE void start_wgmma(u32 mode, float *c, const u32 *a, u64 left, u64 right, u32 width){
+    WGMMA(16, FIRST_8, "{%10,%11,%12,%13}, %8", "%9, %8", SUMS8(0))
+        WGMMA(32, FIRST_8 ",%8,%9,%10,%11,%12,%13,%14,%15", "{%18,%19,%20,%21}, %16", "%17, %16", SUMS8(0), SUMS8(8))
+            WGMMA(64, FIRST_30 ",%30,%31", "{%34,%35,%36,%37}, %32", "%33, %32", SUMS32(0))
+                WGMMA(96, FIRST_30 TEN(3) ",%40,%41,%42,%43,%44,%45,%46,%47", "{%50,%51,%52,%53}, %48", "%49, %48",
+                      SUMS32(0), SUMS8(32), SUMS8(40))
+                    WGMMA(128, FIRST_60 ",%60,%61,%62,%63", "{%66,%67,%68,%69}, %64", "%65, %64", SUMS32(0), SUMS32(32))
+                        WGMMA(256, FIRST_120 ",%120,%121,%122,%123,%124,%125,%126,%127", "{%130,%131,%132,%133}, %128",
+                              "%129, %128", SUMS32(0), SUMS32(32), SUMS32(64), SUMS32(96))}
+
+// The left operand is a fragment in registers.
+INLINE void start_multiply(u32 mode, float *c, const u32 *a, u32 right, u32 width) {
+    start_wgmma(mode, c, a, 0, describe_lines(right, mode == ADD_ROWS ? ROW_SLAB_BYTES / 16 : 1), width);
+}
+
+INLINE void start_shared_multiply(u32 mode, float *c, u32 left, u32 right, u32 width) {
+    const u32 none[4] = {0, 0, 0, 0};
+    start_wgmma(mode, c, none, describe_lines(left, 1), describe_lines(right, 1), width);
 }
 
 INLINE void open_multiplies(void) { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -52,3 +65,17 @@ INLINE void pin_word(u32 *v) { asm volatile("" : "+r"(*v)); }
 // Four warps that only copy give their registers to those that multiply.
 #define yield_registers(count) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
 #define claim_registers(count) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))
+
+// Barrier `id`, from 1 to 15, opens once so many threads have awaited or passed it.
+INLINE void await_threads(u32 id, u32 threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+INLINE void pass_threads(u32 id, u32 threads) { asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory"); }
+
+// The slab of `rows` rows that starts at those coordinates. Counts as one arrival, like bulk_copy.
+INLINE void copy_slab(u32 to, const SlabMap *map, uint4 first, u32 rows, Signal signal, bool read_once) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
+                 "cp.async.bulk.tensor.4d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1, {%4, %5, %6, %7}], [%2], %8;" ::"r"(to),
+                 "l"(map), "r"(signal), "r"(128 * rows), "r"(first.x), "r"(first.y), "r"(first.z), "r"(first.w),
+                 "l"(cache_policy(read_once))
+                 : "memory");
+}

@@ -1,6 +1,7 @@
 // Dense products with many columns, in F32 and with no tile multiply.
-// A work-group takes two bands times WIDTH columns. It stages a chunk of each of these lines in shared memory while the
-// next chunk loads. Its warps divide the chunk, and each lane keeps sums for four rows times four columns.
+// A work-group takes two bands times WIDTH columns, for one split of the length. It stages a chunk of each of these
+// lines in shared memory while the next chunk loads. Its warps divide the chunk, and each lane keeps sums for four rows
+// times four columns.
 #include "product/results.h"
 
 #define ROWS (2 * BAND_ROWS)
@@ -29,18 +30,19 @@ INLINE void multiply_chunk(LOCAL const float4 *lines, float sums[4][4]) {
     }
 }
 
-INLINE void multiply_band(const ProductArgs *a, Env env, Band band, u32 column, float sums[4][4]) {
+INLINE void multiply_band(const ProductArgs *a, Env env, Band band, u32 column, u32 split, float sums[4][4]) {
     GLOBAL const u8 *records = at(env, a->packed.values) + (u64)column * tiles_along(a) * FLOAT_RECORD;
     LOCAL float4 *lines = (LOCAL float4 *)env.shared;
-    const u32 chunks = divide_up(product_length(a), FLOAT_CHUNK);
+    const u32 chunks = divide_up(product_length(a), FLOAT_CHUNK), first = chunks * split / a->splits,
+              end = chunks * (split + 1) / a->splits;
     float v[LOADS][4];
-    if (chunks) load_chunk(a, band, records, 0, v);
-    ROLLED(chunk, chunks) {
+    if (first < end) load_chunk(a, band, records, first, v);
+    _Pragma("unroll 1") for (u32 chunk = first; chunk < end; chunk++) {
         UNROLLED(n, LOADS)
             lines[(n * WARPS + thread_index() / 32) * PITCH + lane_index()] =
                 make_float4(v[n][0], v[n][1], v[n][2], v[n][3]);
         group_barrier();
-        if (chunk + 1 < chunks) load_chunk(a, band, records, chunk + 1, v);
+        if (chunk + 1 < end) load_chunk(a, band, records, chunk + 1, v);
         multiply_chunk(lines, sums);
         group_barrier();
     }
@@ -52,13 +54,13 @@ INLINE LOCAL float *warp_sums_at(Env env, u32 side, u32 warp, u32 column) {
 
 INLINE void run(const ProductArgs *a, Env env) {
     const u32 across = a->packed.columns / WIDTH, column = group_index() % across * WIDTH,
-              band = group_index() / across * 2;
+              split = group_index() / across % a->splits, band = group_index() / across / a->splits * 2;
     float sums[2][4][4] = {{{0}}};
     await_predecessor(env);
     SPECIALIZED(side, GATED ? 2 : 1) {
         BandId id = band_id(a, band);
         if (GATED) id.matrix = side;
-        multiply_band(a, env, band_at(a, env, id, column_place(a, env, column)), column, sums[side]);
+        multiply_band(a, env, band_at(a, env, id, column_place(a, env, column)), column, split, sums[side]);
     }
     UNROLLED(i, GATED ? 32 : 16)
         warp_sums_at(env, i / 16, thread_index() / 32, i / 4 % 4 * 4 + lane_index() % 4)[i % 4 * 8 + lane_index() / 4] =
@@ -73,7 +75,11 @@ INLINE void run(const ProductArgs *a, Env env) {
             const float4 part = *(LOCAL const float4 *)(warp_sums_at(env, i / WARPS, i % WARPS, own_column) + row);
             UNROLLED(r, 4) totals[i / WARPS][r] += float_of(part, r);
         }
-        store_results(a, env, &results, 4, totals[0], totals[1]);
+        if (!SPLIT) store_results(a, env, &results, 4, totals[0], totals[1]);
+        UNROLLED(side, !SPLIT ? 0 : GATED ? 2 : 1) {
+            *(GLOBAL float4 *)partial_sum_at(a, env, split, side, column + own_column, band * BAND_ROWS + row) =
+                make_float4(totals[side][0], totals[side][1], totals[side][2], totals[side][3]);
+        }
     }
 }
 

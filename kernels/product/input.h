@@ -16,16 +16,26 @@ INLINE float norm_factor(const Input *input, u32 length, float squares) {
     return rsqrt(squares / (float)length + input->epsilon);
 }
 
-// `slots` has two floats for each warp.
+// Sixteen of the values that a thread takes for a layer norm's moments.
+INLINE void load_for_moments(const Column *c, u32 start, float *v) {
+    UNROLLED(n, 4)
+        load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c->x, start + 4 * (n * THREADS + thread_index()), c->length, 4,
+                        v + 4 * n);
+}
+
+// `slots` has two floats for each warp. The second pass over a short column finds it in registers.
 INLINE Column open_column(Env env, const Input *input, u32 length, Place place, LOCAL float *slots) {
     Column c = {element_at(env, &input->x, place), at(env, input->gain), at(env, input->bias), length, 0, 1, 0};
     if (NORM != LAYER_NORM) return c;
+    float v[16];
     UNROLLED(pass, 2) {
         float total = 0;
-        for (u32 first = 4 * thread_index(); first < length; first += 4 * THREADS) {
-            float v[4];
-            load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c.x, first, length, 4, v);
-            UNROLLED(i, 4) total += first + i >= length ? 0 : pass ? (v[i] - c.mean) * (v[i] - c.mean) : v[i];
+        for (u32 start = 0; start < length; start += 16 * THREADS) {
+            if (!pass || length > 16 * THREADS) load_for_moments(&c, start, v);
+            UNROLLED(i, 16) {
+                const bool exists = start + 4 * (i / 4 * THREADS + thread_index()) + i % 4 < length;
+                total += !exists ? 0 : pass ? (v[i] - c.mean) * (v[i] - c.mean) : v[i];
+            }
         }
         total = reduce_group(env, SUM, slots + pass * WARPS, total);
         if (pass) c.factor = norm_factor(input, length, total);

@@ -2,14 +2,21 @@
 #include "common/steps.h"
 #include "product/weights.h"
 
+INLINE u32 column_pair(const ProductArgs *a, Env env, u32 column) {
+    return ((GLOBAL const u32 *)at(env, a->routes.pair_of_column))[column];
+}
+
+INLINE Place pair_place(u32 pair, i32 expert) {
+    Place place = make_place(0, pair == 0xffffffffu, pair % (1 << PAIR_TOKEN_SHIFT), pair >> PAIR_TOKEN_SHIFT);
+    place.picked = expert;
+    return place;
+}
+
 // The place of row 0. For a column that is only padding, i[1] is past the end.
 INLINE Place column_place(const ProductArgs *a, Env env, u32 column) {
-    if (ROUTED) {
-        const u32 pair = ((GLOBAL const u32 *)at(env, a->routes.pair_of_column))[column];
-        Place place = make_place(0, pair == 0xffffffffu, pair % (1 << PAIR_TOKEN_SHIFT), pair >> PAIR_TOKEN_SHIFT);
-        place.picked = ((GLOBAL const i32 *)at(env, a->routes.expert_of_tile))[column / WIDTH];
-        return place;
-    }
+    if (ROUTED)
+        return pair_place(column_pair(a, env, column),
+                          ((GLOBAL const i32 *)at(env, a->routes.expert_of_tile))[column / WIDTH]);
     const u32 batch = BATCHED ? column / a->packed.batch_columns : 0;
     return make_place(0, column - batch * a->packed.batch_columns, batch % a->batches[0], batch / a->batches[0]);
 }

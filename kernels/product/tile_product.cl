@@ -48,7 +48,8 @@ INLINE void run(const ProductArgs *a, Env env) {
             multiply_tile(env, format, strips, sums, &largest);
         }
     }
-    store_sums(a, env, &item, warp, sums, largest);
+    const Columns columns = load_columns(a, env, &item);
+    store_sums(a, env, &item, &columns, warp, lane_index() / 4 * 2, sums, largest);
 }
 
 KERNEL(ProductArgs, run)

@@ -1,11 +1,14 @@
 // What the tile products share: how work is cut, and how a warp's sums are stored.
 // An item is WIDTH columns times the bands of MULTIPLIERS warps, which have BANDS each. A gated warp has the same band
-// of both matrices. Lane 4 g + t holds sums[band][4 j + 2 r + e] for row 2 g + r and column 8 j + 2 t + e.
+// of both matrices. Lane 4 g + t holds sums[band][4 j + 2 r + e] for column 8 j + 2 t + e and the r-th of two adjacent
+// rows.
 #include "product/fragments.h"
 #include "product/image.h"
 #include "product/results.h"
 
 #define OWN_BANDS (GATED ? 1 : BANDS)
+#define BAND_GAP 4 // between a warp's bands, so that four warps have adjacent ones
+#define LANE_COLUMNS (WIDTH / 4)
 #define LARGEST_HALF 65000.0f
 
 typedef struct {
@@ -32,68 +35,120 @@ INLINE Item item_at(const ProductArgs *a, Env env, u32 across, u32 n) {
     return item;
 }
 
+INLINE u32 first_band(const Item *item, u32 warp) { return item->band + warp / 4 * 4 * OWN_BANDS + warp % 4; }
+
 // Matrices are padded to whole sets of four warps, so a warp's bands belong to one of them.
 INLINE BandId warp_band(const ProductArgs *a, const Item *item, u32 warp, u32 b) {
-    BandId id = band_id(a, item->band + warp * OWN_BANDS);
+    BandId id = band_id(a, first_band(item, warp));
     if (GATED) id.matrix = b;
-    else id.index += b;
+    else id.index += b * BAND_GAP;
     return id;
 }
+
+// For the i-th of a lane's columns: its offset in the item, and the index of its sum in row r.
+INLINE u32 lane_column(u32 i) { return i / 2 * 8 + lane_index() % 4 * 2 + i % 2; }
+INLINE u32 sum_index(u32 i, u32 r) { return i / 2 * 4 + 2 * r + i % 2; }
+
+// For the n-th of a lane's rows.
+INLINE u32 lane_row(u32 first, u32 n) { return first + n / 2 * BAND_GAP * BAND_ROWS + n % 2; }
 
 INLINE void store_partial_sums(const ProductArgs *a, Env env, const Item *item, u32 row, float sums[BANDS][WIDTH / 2]) {
     if (row >= a->bands * BAND_ROWS) return;
     UNROLLED(b, BANDS) {
-        UNROLLED(i, WIDTH / 4) {
-            const u32 offset = i / 2 * 8 + lane_index() % 4 * 2 + i % 2, n = i / 2 * 4 + i % 2;
-            if (item->batch.i[1] + offset >= a->columns) continue;
-            GLOBAL float *to = partial_sum_at(a, env, item->split, GATED ? b : 0, item->column + offset,
-                                              row + (GATED ? 0 : b * BAND_ROWS));
-            *(GLOBAL float2 *)to = make_float2(sums[b][n], sums[b][n + 2]);
+        UNROLLED(i, LANE_COLUMNS) {
+            if (item->batch.i[1] + lane_column(i) >= a->columns) continue;
+            GLOBAL float *to = partial_sum_at(a, env, item->split, GATED ? b : 0, item->column + lane_column(i),
+                                              lane_row(row, GATED ? 0 : 2 * b));
+            *(GLOBAL float2 *)to = make_float2(sums[b][sum_index(i, 0)], sums[b][sum_index(i, 1)]);
         }
     }
 }
 
-// A result may overlay a step's operand, so the compiler moves no load above a store. Batches let the loads overlap.
-#define STORE_BATCH (WIDTH == 16 || BANDS == 2 ? 4 : 8)
+// What an item's columns need in memory, dealt to the lanes, so that it takes one round of loads.
+typedef struct {
+    float factors[(WIDTH + 31) / 32];
+    u32 pairs[(WIDTH + 31) / 32];
+} Columns;
 
-INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, u32 m, u32 row,
-                              float sums[BANDS][WIDTH / 2]) {
-    UNROLLED(batch, WIDTH / 4 / STORE_BATCH) {
-        StepOperands operands[STORE_BATCH][2 * OWN_BANDS];
-        Place places[STORE_BATCH];
-        float factors[STORE_BATCH];
-        UNROLLED(c, STORE_BATCH) {
-            const u32 i = batch * STORE_BATCH + c, offset = i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
-            places[c] = ROUTED ? column_place(a, env, item->column + offset) : item->batch;
-            if (!ROUTED) places[c].i[1] += offset;
-            factors[c] = column_factor(a, env, item->column + offset);
-            UNROLLED(n, 2 * OWN_BANDS) {
-                Place place = places[c];
-                place.i[0] = row + n / 2 * BAND_ROWS + n % 2;
-                if (place.i[0] - (PAIRED ? n % 2 : 0) < a->matrices[m].rows && place.i[1] < a->columns)
-                    load_result_operands(a, env, m, place, &operands[c][n]);
-            }
+INLINE Columns load_columns(const ProductArgs *a, Env env, const Item *item) {
+    Columns columns;
+    UNROLLED(n, SPLIT ? 0 : (WIDTH + 31) / 32) {
+        const u32 column = item->column + min(32 * n + lane_index(), WIDTH - 1u);
+        columns.factors[n] = column_factor(a, env, column), columns.pairs[n] = ROUTED ? column_pair(a, env, column) : 0;
+    }
+    return columns;
+}
+
+INLINE Place lane_column_place(Env env, const Item *item, const Columns *columns, u32 i) {
+    if (ROUTED) return pair_place(word_from_lane(env, columns->pairs[i / 8], lane_column(i % 8)), item->batch.picked);
+    Place place = item->batch;
+    place.i[1] += lane_column(i);
+    return place;
+}
+
+// ROW_STEPS has a bit for each step whose operand is the same for all columns of an item.
+INLINE bool is_operand_of(u32 m, u32 step, bool by_row) {
+    return step_format(step) && (step_applies(step, m) || GATED) && (ROW_STEPS >> step & 1) == by_row;
+}
+
+INLINE void load_lane_operands(const ProductArgs *a, Env env, u32 m, bool by_row, Place place, u32 row,
+                               StepOperands operands[2 * OWN_BANDS]) {
+    UNROLLED(n, 2 * OWN_BANDS) {
+        place.i[0] = lane_row(row, n);
+        const bool exists = place.i[0] - (PAIRED ? n % 2 : 0) < a->matrices[m].rows && place.i[1] < a->columns;
+        UNROLLED(step, MAX_STEPS) {
+            if (is_operand_of(m, step, by_row) && exists)
+                operands[n].y[step] = load_step_operand(env, a->steps, step, place);
         }
-        UNROLLED(n, STORE_BATCH * OWN_BANDS) {
-            const u32 c = n / OWN_BANDS, b = n % OWN_BANDS, i = batch * STORE_BATCH + c, format = result_format_of(m);
-            float v[2];
-            UNROLLED(r, 2) {
-                const u32 k = i / 2 * 4 + 2 * r + i % 2;
-                v[r] =
-                    result_of(a, m, &operands[c][2 * b + r], sums[b][k] * factors[c], sums[BANDS - 1][k] * factors[c]);
+    }
+}
+
+// A result may overlay a step's operand, so the compiler moves no load above a store. The operands of so many columns
+// are loaded together, which fills the registers that the multiplies have left.
+INLINE u32 columns_at_once(u32 m) {
+    u32 each = 0;
+    UNROLLED(step, MAX_STEPS) each += is_operand_of(m, step, false) ? 2 * OWN_BANDS + ROUTED : 0;
+    return each ? min(max(SPARE_REGISTERS / each, 1u), (u32)LANE_COLUMNS) : 1;
+}
+
+INLINE void store_column(const ProductArgs *a, Env env, u32 m, Place place, u32 row, const float v[2 * OWN_BANDS]) {
+    const u32 format = result_format_of(m), bytes = shape_of(format).bytes;
+    GLOBAL u8 *first = row_at(env, &a->matrices[m].result, place.i[1], place.i[2], place.i[3]) + row * bytes;
+    UNROLLED(b, OWN_BANDS) {
+        GLOBAL u8 *to = first + lane_row(0, 2 * b) * bytes;
+        if (lane_row(row, 2 * b) >= a->matrices[m].rows || place.i[1] >= a->columns) continue;
+        if (PAIRED && format == FORMAT_F32) {
+            *(GLOBAL float2 *)to = make_float2(v[2 * b], v[2 * b + 1]);
+        } else if (PAIRED && format == FORMAT_F16) {
+            *(GLOBAL u32 *)to = to_halves(v[2 * b], v[2 * b + 1]);
+        } else {
+            store_dense(format, to, v[2 * b]);
+            if (lane_row(row, 2 * b + 1) < a->matrices[m].rows) store_dense(format, to + bytes, v[2 * b + 1]);
+        }
+    }
+}
+
+INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, const Columns *columns, u32 m, u32 row,
+                              float sums[BANDS][WIDTH / 2]) {
+    const u32 together = columns_at_once(m);
+    StepOperands of_rows[2 * OWN_BANDS], operands[LANE_COLUMNS][2 * OWN_BANDS];
+    Place places[LANE_COLUMNS];
+    load_lane_operands(a, env, m, true, item->batch, row, of_rows);
+    UNROLLED(batch, divide_up(LANE_COLUMNS, together)) {
+        const u32 first = batch * together, count = min(together, LANE_COLUMNS - first);
+        UNROLLED(c, count) {
+            places[c] = lane_column_place(env, item, columns, first + c);
+            UNROLLED(n, 2 * OWN_BANDS) operands[c][n] = of_rows[n];
+            load_lane_operands(a, env, m, false, places[c], row, operands[c]);
+        }
+        UNROLLED(c, count) {
+            const float factor = from_lane(env, columns->factors[(first + c) / 8], lane_column((first + c) % 8));
+            float v[2 * OWN_BANDS];
+            UNROLLED(n, 2 * OWN_BANDS) {
+                const u32 k = sum_index(first + c, n % 2);
+                v[n] = result_of(a, m, &operands[c][n], sums[n / 2][k] * factor, sums[BANDS - 1][k] * factor);
             }
-            const u32 first = row + b * BAND_ROWS, bytes = shape_of(format).bytes;
-            if (first >= a->matrices[m].rows || places[c].i[1] >= a->columns) continue;
-            GLOBAL u8 *to =
-                row_at(env, &a->matrices[m].result, places[c].i[1], places[c].i[2], places[c].i[3]) + first * bytes;
-            if (PAIRED && format == FORMAT_F32) {
-                *(GLOBAL float2 *)to = make_float2(v[0], v[1]);
-            } else if (PAIRED && format == FORMAT_F16) {
-                *(GLOBAL u32 *)to = to_halves(v[0], v[1]);
-            } else {
-                store_dense(format, to, v[0]);
-                if (first + 1 < a->matrices[m].rows) store_dense(format, to + bytes, v[1]);
-            }
+            store_column(a, env, m, places[c], row, v);
         }
     }
 }
@@ -122,7 +177,7 @@ INLINE float exact_sum(const ProductArgs *a, Env env, const Item *item, BandId i
 // F32.
 INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u32 warp, u32 first_row) {
     ROLLED(n, OWN_BANDS * WIDTH / 2) {
-        const u32 b = n / (WIDTH / 2), r = n / 2 % 2, row = first_row + b * BAND_ROWS + r;
+        const u32 b = n / (WIDTH / 2), r = n / 2 % 2, row = lane_row(first_row, 2 * b + r);
         const u32 column = item->column + n % (WIDTH / 2) / 4 * 8 + lane_index() % 4 * 2 + n % 2;
         float sum = 0, gated_sum = 0;
         if (row >= a->bands * BAND_ROWS) continue;
@@ -137,9 +192,10 @@ INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u3
     }
 }
 
-INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, u32 warp, float sums[BANDS][WIDTH / 2],
-                       float largest) {
-    const u32 within = lane_index() / 4 * 2, row = (item->band + warp * OWN_BANDS) * BAND_ROWS + within;
+// The lane's rows start `within` the band.
+INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, const Columns *columns, u32 warp, u32 within,
+                       float sums[BANDS][WIDTH / 2], float largest) {
+    const u32 row = first_band(item, warp) * BAND_ROWS + within;
     const BandId id = warp_band(a, item, warp, 0);
     if (!DENSE && lanes_where(env, largest > LARGEST_HALF)) {
         store_exact_sums(a, env, item, warp, row);
@@ -147,7 +203,7 @@ INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, u32 warp
         store_partial_sums(a, env, item, row, sums);
     } else {
         SPECIALIZED(m, GATED ? 1 : MATRICES) {
-            if (id.matrix == m) store_matrix_sums(a, env, item, m, id.index * BAND_ROWS + within, sums);
+            if (id.matrix == m) store_matrix_sums(a, env, item, columns, m, id.index * BAND_ROWS + within, sums);
         }
     }
 }

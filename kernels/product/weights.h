@@ -42,6 +42,12 @@ typedef struct {
     u32 last_row; // that exists, counted from the band's first
 } Band;
 
+// The weights' last two coordinates for a batch of results.
+INLINE uint2 weights_batch(const ProductArgs *a, Place batch) {
+    if (ROUTED) return make_uint2((u32)max(batch.picked, 0), 0u);
+    return BATCHED ? make_uint2(batch.i[2] / a->repeats[0], batch.i[3] / a->repeats[1]) : make_uint2(0u, 0u);
+}
+
 // A band past the end is the last one again; its results are not stored.
 INLINE Band band_at(const ProductArgs *a, Env env, BandId id, Place batch) {
     Matrix matrix = a->matrices[0];
@@ -49,9 +55,8 @@ INLINE Band band_at(const ProductArgs *a, Env env, BandId id, Place batch) {
         if (m && id.matrix == m) matrix = a->matrices[m];
     }
     const u32 row = min(id.index, (matrix.rows - 1) / BAND_HEIGHT) * BAND_HEIGHT;
-    const u32 i2 = ROUTED ? (u32)max(batch.picked, 0) : BATCHED ? batch.i[2] / a->repeats[0] : 0;
-    const u32 i3 = BATCHED && !ROUTED ? batch.i[3] / a->repeats[1] : 0;
-    const Band band = {row_at(env, &matrix.weights, row, i2, i3), matrix.weights.stride[1], matrix.rows - 1 - row};
+    const uint2 i = weights_batch(a, batch);
+    const Band band = {row_at(env, &matrix.weights, row, i.x, i.y), matrix.weights.stride[1], matrix.rows - 1 - row};
     return band;
 }
 

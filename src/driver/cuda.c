@@ -238,6 +238,13 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     return ok;
 }
 
+static bool map_slabs(const Adapter *adapter, u64 address, const u64 extent[4], const u64 stride[4], u32 rows,
+                      void *map) {
+    const u32 box[] = {64, rows, 1, 1}, steps[] = {1, 1, 1, 1};
+    return bind(adapter) && CALL(cuTensorMapEncodeTiled, map, CUDA_MAP_16_BITS, 4, address, extent, stride + 1, box,
+                                 steps, 0, CUDA_MAP_SWIZZLE_128, CUDA_MAP_FETCH_256, 0);
+}
+
 static bool starts_early(const Adapter *adapter, const Launch *launch) {
     return adapter->dependent_launch && !launch->serial;
 }
@@ -331,6 +338,7 @@ const Driver CUDA_DRIVER = {
     .finish_event = finish_event,
     .compile = nvrtc_compile,
     .load = load,
+    .map_slabs = map_slabs,
     .launch = launch_all,
     .record = record,
     .amend = amend,

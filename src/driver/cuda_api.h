@@ -37,6 +37,7 @@ enum {
 enum { CUDA_FUNCTION_STATIC_SHARED = 1, CUDA_FUNCTION_DYNAMIC_SHARED = 8, CUDA_FUNCTION_CARVEOUT = 9 };
 enum { CUDA_STREAM_NON_BLOCKING = 1, CUDA_EVENT_WITHOUT_TIMING = 2, CUDA_HOST_PORTABLE_AND_MAPPED = 3 };
 enum { CUDA_PEER_ALREADY_ENABLED = 704 };
+enum { CUDA_MAP_16_BITS = 1, CUDA_MAP_SWIZZLE_128 = 3, CUDA_MAP_FETCH_256 = 3 };
 enum { CUDA_LAUNCH_PROGRAMMATIC = 6, CUDA_EDGE_PROGRAMMATIC = 1 };
 
 // All return a status, 0 for success. CUDA 12.3 has them all.
@@ -77,6 +78,8 @@ enum { CUDA_LAUNCH_PROGRAMMATIC = 6, CUDA_EDGE_PROGRAMMATIC = 1 };
     ROW(cuModuleGetFunction, void **, void *, const char *)                                                            \
     ROW(cuFuncGetAttribute, int *, int, void *)                                                                        \
     ROW(cuFuncSetAttribute, void *, int, int)                                                                          \
+    ROW(cuTensorMapEncodeTiled, void *, int, u32, u64, const u64 *, const u64 *, const u32 *, const u32 *, int, int,   \
+        int, int)                                                                                                      \
     ROW(cuLaunchKernelEx, const CudaLaunchConfig *, void *, void **, void **)                                          \
     ROW(cuGraphCreate, void **, u32)                                                                                   \
     ROW(cuGraphDestroy, void *)                                                                                        \

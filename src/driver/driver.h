@@ -51,7 +51,8 @@ typedef struct {
 } Program;
 
 #define MAX_LAUNCH_BUFFERS 8
-#define MAX_ARGS_BYTES 952 // OpenCL promises 1024 with the buffers
+#define MAX_PORTABLE_ARGS_BYTES 952 // OpenCL promises 1024 with the buffers
+#define MAX_ARGS_BYTES 1344
 
 typedef struct {
     const Program *program;
@@ -106,6 +107,9 @@ struct Driver {
     // The caller frees the binary's bytes. Loading leaves the message to its caller, who may have a stale binary.
     bool (*compile)(Adapter *, const char *name, const char *source, Binary *);
     bool (*load)(Adapter *, Binary, Program *);
+
+    // Fills in a SlabMap. Only for an adapter with `wgmma`.
+    bool (*map_slabs)(const Adapter *, u64 address, const u64 extent[4], const u64 stride[4], u32 rows, void *map);
 
     // Launches of one program must not be made from two threads at once.
     bool (*launch)(Queue *, const Launch *, size_t count);

@@ -1,5 +1,5 @@
 // FLASH_ATTN_EXT, with the making of its queries and the writing of its caches: kernels/attention/.
-#include "args/attention.h"
+#include "args/wgmma_attention.h"
 #include "ops/heads.h"
 #include "ops/ops.h"
 
@@ -166,16 +166,18 @@ static bool suits_wgmma(const Builder *b, const Node *node) {
 
 static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
     const View *s = node->sources;
-    AttentionArgs args = start_attention(b, "wgmma_attention", node, queries);
-    args.row_tiles = (u32)(wgmma_groups(node) / args.key_heads / queries->extent[3]);
+    WgmmaAttentionArgs args = {.attention = start_attention(b, "wgmma_attention", node, queries)};
+    args.attention.row_tiles = (u32)(wgmma_groups(node) / s[KEYS].extent[2] / queries->extent[3]);
+    for (int i = KEYS; i <= VALUES; i++)
+        if (s[i].format == FORMAT_F16 && !map_slabs(b, &s[i], KEYS_PER_STAGE, &args.caches[i - KEYS])) return false;
     define_rows(b, node, 2, WGMMA_ROWS / 16);
     constant(b, "SPLIT", false);
-    const u64 stage = (round_up(s[KEYS].extent[0], 64) + round_up(s[VALUES].extent[0], 64)) * 2 * KEYS_PER_STAGE;
+    const u64 keys = round_up(s[KEYS].extent[0], 64) * 2 * KEYS_PER_STAGE,
+              values = round_up(s[VALUES].extent[0], 64) * 2 * KEYS_PER_STAGE;
     const Grid grid = {.groups = wgmma_groups(node),
                        .threads = 2 * WGMMA_ROWS + 128,
-                       .shared_bytes = ATTENTION_STAGES * (stage + 16) +
-                                       WGMMA_ROWS * round_up(s[KEYS].extent[0], 16) * 2 +
-                                       divide_up(args.key_count, KEYS_PER_STAGE)};
+                       .shared_bytes = ATTENTION_STAGES * (keys + values + 32) + keys + // the queries take as much
+                                       divide_up(s[KEYS].extent[1], KEYS_PER_STAGE)};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

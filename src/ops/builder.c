@@ -18,6 +18,14 @@ void copy_extents(u32 *extent, const View *view) {
     for (int d = 0; d < 4; d++) extent[d] = (u32)larger(view->extent[d], 1);
 }
 
+bool map_slabs(const Builder *b, const View *view, u32 rows, SlabMap *map) {
+    u64 extent[4], stride[4];
+    for (int d = 0; d < 4; d++)
+        extent[d] = larger(view->extent[d], 1), stride[d] = extent[d] > 1 ? view->stride[d] : 16;
+    return b->adapter->driver->map_slabs(b->adapter, view->buffer->memory.address + view->offset, extent, stride, rows,
+                                         map);
+}
+
 View temporary(Builder *b, u64 bytes) {
     const View view = {b->scratch, b->scratch_top, {divide_up(bytes, 4), 1, 1, 1}, {4}, FORMAT_F32, false, NO_NODE};
     b->scratch_top += round_up(bytes, 1024);

@@ -1,6 +1,7 @@
 // Collects a plan's launches. An op drafts one at a time: start_launch, its constants and operands, submit_launch.
 #pragma once
 
+#include "args/slab_map.h"
 #include "jit/draft.h"
 #include "memory/buffer.h"
 #include "ops/fusion.h"
@@ -43,6 +44,9 @@ static inline void constant(Builder *b, const char *name, u64 value) { define(&b
 Address address_of(Builder *b, const View *view);
 Operand operand_of(Builder *b, const View *view);
 void copy_extents(u32 *extent, const View *view);
+
+// For slabs of so many rows. The view has 16-bit values, in rows that are aligned to 16 bytes.
+bool map_slabs(const Builder *b, const View *view, u32 rows, SlabMap *map);
 
 // Scratch memory for the present fusion.
 View temporary(Builder *b, u64 bytes);

@@ -6,7 +6,7 @@
 #define MOST_EXPERTS ((1 << PAIR_TOKEN_SHIFT) - 1)
 #define NARROW_COLUMNS 8
 
-_Static_assert(sizeof(ProductArgs) <= MAX_ARGS_BYTES, "OpenCL must be able to pass the arguments");
+_Static_assert(sizeof(ProductArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
 // The coarsest types that the host lets the operands be converted to, by rank. Zero leaves the choice to Kiln.
 enum { WEIGHT_RANK = 2, INPUT_RANK };
@@ -63,6 +63,10 @@ static bool multiplies_bfloats(const Builder *b, const Product *p) {
     return p->weights[0].format == FORMAT_BF16 && (!b->adapter->ptx || b->adapter->ptx >= 80);
 }
 
+static bool varies_by_column(const Product *p, const u64 *stride) {
+    return p->routes ? stride[2] || stride[3] : stride[1];
+}
+
 static void describe_steps(Builder *b, const Product *p, Step *into) {
     const Fusion *fusion = p->fusion;
     const i32 joined = fusion->form == FORM_GATED    ? chain_end(&fusion->after[1])
@@ -74,6 +78,10 @@ static void describe_steps(Builder *b, const Product *p, Step *into) {
         if (!(steps.codes[i] & STEP_PICKS)) spread_slots(into[i].operand.stride);
     if (fusion->form == FORM_SUMMED) add_chain_steps(b, &steps, &fusion->after[1], 1, NO_NODE);
     define_steps(b, &steps);
+    u64 row_steps = 0;
+    for (u32 i = 0; i < steps.count; i++)
+        row_steps |= (u64)((steps.codes[i] & STEP_PICKS) || !varies_by_column(p, into[i].operand.stride)) << i;
+    constant(b, "ROW_STEPS", row_steps);
 }
 
 void start_product(Builder *b, const char *kernel, const Product *p, u64 band_multiple, ProductArgs *args) {
@@ -149,7 +157,7 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     const u64 *extent = p->first->result.extent;
     const bool narrow = packing == PACK_HALVES; // then it must fit beside two resident products
     const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx && !narrow ? 512 : 256;
-    const u64 tile_threads = packed->column_of_pair.format ? 8 : narrow || packing == PACK_IMAGE ? 16 : 32;
+    const u64 tile_threads = packed->column_of_pair.format ? 8 : packing >= PACK_HALVES ? 16 : 32;
     const u64 threads = clamped(power_of_two_from(p->tiles * tile_threads), 32, most_threads);
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
     packed->factors = temporary(b, packed->columns * sizeof(float));

@@ -1,7 +1,10 @@
 // Launches the products that cut their results into tiles.
+#include "args/dense_product.h"
 #include "ops/tiling.h"
 
 #define THREADS 128
+
+_Static_assert(sizeof(DenseProductArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
 
 typedef struct {
     PackedInput packed;
@@ -51,65 +54,90 @@ static void start_tiles(Builder *b, const char *kernel, const Product *p, const 
     args->splits = (u32)t->splits;
     describe_routes(b, w, &args->routes);
     constant(b, "WIDTH", t->width);
+    constant(b, "SPLIT", t->splits > 1);
 }
 
 static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items) {
     const Rings rings = choose_rings(b->adapter, p, t);
     const bool claims = t->multipliers == 8 && t->bands * t->width >= 128; // more registers than an even share
-    for (u32 m = 0; p->dense && !p->routes && m < p->count; m++) reads_early(b, &p->weights[m]);
     constant(b, "DEPTH", rings.weight_depth);
     constant(b, "INPUT_DEPTH", rings.input_depth);
     constant(b, "SLOT_BYTES", rings.slot_bytes);
     constant(b, "STEPS_AHEAD", t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2);
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
     return (Grid){.groups = smaller(items, b->adapter->units),
-                  .threads = 32 * (t->multipliers + (claims || p->dense ? 4 : 2)),
+                  .threads = 32 * (t->multipliers + (claims ? 4 : 2)),
                   .shared_bytes = rings.shared_bytes};
+}
+
+static bool submit_dense(Builder *b, const Product *p, Grid grid, const ProductArgs *product) {
+    DenseProductArgs args = {.product = *product};
+    for (u32 m = 0; m < p->count; m++) {
+        if (!p->routes) reads_early(b, &p->weights[m]);
+        if (!map_slabs(b, &p->weights[m], TEAM_ROWS, &args.weights[m])) return false;
+    }
+    return submit_launch(b, grid, &args, sizeof args);
+}
+
+static u64 padded_rows(const Product *p, const Tiling *t) { return product_bands(p, band_multiple(p, t)) * BAND_ROWS; }
+
+static bool prepare_tiles(Builder *b, const Product *p, const Tiling *t, u32 packing, Workspace *w) {
+    const u64 columns = round_up(p->columns, t->width);
+    *w = (Workspace){.packed = {.batch_columns = columns, .columns = columns * p->batches}};
+    if ((p->routes && !emit_route(b, p, t->width, w)) || !emit_pack(b, p, packing, &w->packed)) return false;
+    if (t->splits > 1)
+        w->partial_sums =
+            temporary(b, t->splits * (p->gated ? 2 : 1) * w->packed.columns * padded_rows(p, t) * sizeof(float));
+    return true;
+}
+
+static u64 item_count(const Product *p, const Tiling *t, const Workspace *w) {
+    return row_tiles(p, t) * t->splits * (w->packed.columns / t->width);
+}
+
+static bool sum_splits(Builder *b, const Product *p, const Tiling *t, const Workspace *w) {
+    if (t->splits == 1) return true;
+    ProductArgs args;
+    start_tiles(b, "sum_splits", p, t, w, &args);
+    const Grid grid = {.groups = divide_up(padded_rows(p, t), 4 * (u64)THREADS) * p->columns * p->batches,
+                       .threads = THREADS};
+    return submit_launch(b, grid, &args, sizeof args);
 }
 
 bool emit_tile_product(Builder *b, const Product *p) {
     const Tiling t = choose_tiling(b->adapter, p);
-    const u64 rows = product_bands(p, band_multiple(p, &t)) * BAND_ROWS;
-    Workspace w = {.packed = {.batch_columns = round_up(p->columns, t.width),
-                              .columns = round_up(p->columns, t.width) * p->batches}};
-    if (p->routes && !emit_route(b, p, t.width, &w)) return false;
-    if (!emit_pack(b, p, PACK_IMAGE, &w.packed)) return false;
-    if (t.splits > 1)
-        w.partial_sums = temporary(b, t.splits * (p->gated ? 2 : 1) * w.packed.columns * rows * sizeof(float));
+    const bool mapped = t.wgmma && p->dense;
+    Workspace w;
+    if (!prepare_tiles(b, p, &t, mapped ? PACK_LINES : PACK_IMAGE, &w)) return false;
 
     ProductArgs args;
-    start_tiles(b, t.wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
+    start_tiles(b, mapped ? "wgmma_dense" : t.wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
     constant(b, "MULTIPLIERS", t.multipliers);
     constant(b, "BANDS", t.bands);
-    constant(b, "SPLIT", t.splits > 1);
-    const u64 items = row_tiles(p, &t) * t.splits * (w.packed.columns / t.width);
+    constant(b, "SPARE_REGISTERS", t.wgmma && t.multipliers <= 8 ? 64 : 32);
+    const u64 items = item_count(p, &t, &w);
     const Grid grid =
         t.wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};
-    if (!submit_launch(b, grid, &args, sizeof args)) return false;
+    if (!(mapped ? submit_dense(b, p, grid, &args) : submit_launch(b, grid, &args, sizeof args))) return false;
     if (p->routes) b->last_route.end = b->launches.count;
-    if (t.splits == 1) return true;
-
-    start_tiles(b, "sum_splits", p, &t, &w, &args);
-    return submit_launch(
-        b, (Grid){.groups = divide_up(rows, 4 * (u64)THREADS) * p->columns * p->batches, .threads = THREADS}, &args,
-        sizeof args);
+    return sum_splits(b, p, &t, &w);
 }
 
 // Shared memory holds a chunk of each row and column, and at the end the warps' sums.
 bool emit_float_product(Builder *b, const Product *p) {
-    const u64 bands = 2, rows = bands * BAND_ROWS, width = 16, warps = b->adapter->is_cpu ? 1 : p->gated ? 4 : 8;
-    PackedInput packed = {.batch_columns = round_up(p->columns, width),
-                          .columns = round_up(p->columns, width) * p->batches};
-    if (!emit_pack(b, p, PACK_FLOATS, &packed)) return false;
+    const Tiling t = choose_float_tiling(b->adapter, p);
+    Workspace w;
+    if (!prepare_tiles(b, p, &t, PACK_FLOATS, &w)) return false;
     ProductArgs args;
-    start_product(b, "float_product", p, bands, &args);
-    args.packed = describe_packed(b, &packed);
-    constant(b, "WIDTH", width);
-    Grid grid = {.groups = args.bands / bands * (packed.columns / width),
-                 .threads = 32 * warps,
-                 .shared_bytes = (rows + width) * (FLOAT_CHUNK + 4) * sizeof(float)};
+    start_tiles(b, "float_product", p, &t, &w, &args);
+    Grid grid = {.groups = item_count(p, &t, &w),
+                 .threads = b->adapter->is_cpu ? 32
+                            : p->gated         ? 128
+                                               : 256,
+                 .shared_bytes = (t.multipliers * BAND_ROWS + t.width) * (FLOAT_CHUNK + 4) * sizeof(float)};
     // Work-groups that start early would crowd onto the units that are free first.
-    if (b->adapter->dependent_launch && grid.groups <= b->adapter->units)
-        grid.shared_bytes = larger(grid.shared_bytes, b->adapter->unit_shared_bytes / 2);
-    return submit_launch(b, grid, &args, sizeof args);
+    if (b->adapter->dependent_launch && grid.groups <= 2 * (u64)b->adapter->units)
+        grid.shared_bytes =
+            larger(grid.shared_bytes, b->adapter->unit_shared_bytes / (1 + divide_up(grid.groups, b->adapter->units)));
+    return submit_launch(b, grid, &args, sizeof args) && sum_splits(b, p, &t, &w);
 }

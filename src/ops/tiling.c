@@ -8,11 +8,12 @@ enum {
     MEMORY_BYTES_PER_CYCLE = 14,
     CACHE_BYTES_PER_CYCLE = 36,
     SUMMED_BYTES_PER_CYCLE = 10,
-    DENSE_TILE_CYCLES = 30, // to turn a tile into fragments
-    BLOCK_TILE_CYCLES = 120,
+    DENSE_TILE_CYCLES = 64,  // to read a tile from shared memory
+    BLOCK_TILE_CYCLES = 120, // to turn a tile into fragments
     CODEBOOK_TILE_CYCLES = 140,
-    MULTIPLY_CYCLES = 2, // for each tile and column
-    STORE_CYCLES = 3,    // for each band and column
+    LEAST_BUSY_WARPS = 10, // fewer take as long as so many
+    MULTIPLY_CYCLES = 2,   // for each tile and column
+    STORE_CYCLES = 3,      // for each band and column
     ITEM_CYCLES = 1500,
     LAUNCH_CYCLES = 3000
 };
@@ -21,7 +22,7 @@ static u64 own_bands(const Product *p, const Tiling *t) { return p->gated ? 1 : 
 static u64 experts(const Product *p) { return p->weights[0].extent[2]; }
 
 // The four warps of a wgmma run the same code, so they must have the same matrix.
-u64 band_multiple(const Product *p, const Tiling *t) { return 4 * own_bands(p, t); }
+u64 band_multiple(const Product *p, const Tiling *t) { return smaller(t->multipliers, 4) * own_bands(p, t); }
 
 u64 row_tiles(const Product *p, const Tiling *t) {
     return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t));
@@ -38,28 +39,27 @@ static u64 unsplit_items(const Product *p, const Tiling *t) {
            (p->routes ? smaller(experts(p), p->batches) : p->batches);
 }
 
-// The rings take what shared memory there is, and at least two tiles' length of weights or three slabs.
+// The rings take what shared memory there is, and at least two tiles' length of weights or four slabs.
 Rings choose_rings(const Adapter *adapter, const Product *p, const Tiling *t) {
     const u64 slab = t->width * IMAGE_ROW;
     u64 room = adapter->group_shared_bytes - SIGNAL_BYTES - KIB(4);
-    Rings rings = {0};
-    if (p->dense) rings.slot_bytes = BAND_ROWS / 2 * (u64)DENSE_PAIR_PITCH;
-    if (p->tiled) rings.slot_bytes = p->slot_bytes;
+    Rings rings = {.slot_bytes = p->dense ? BAND_ROWS * IMAGE_ROW : p->tiled ? p->slot_bytes : 0};
     const u64 stage = t->multipliers * t->bands * rings.slot_bytes;
-    if (p->dense) rings.weight_depth = clamped(room / (stage + slab), 3, 12);
+    if (p->dense) rings.weight_depth = clamped(room / (stage + slab), 4, 16);
     else if (p->tiled) rings.weight_depth = clamped((room - smaller(7 * slab, room)) / stage, 2, 8);
     else room = KIB(96); // the rest is the cache that the weights are read through
-    rings.input_depth = clamped((room - smaller(rings.weight_depth * stage, room)) / slab, 4, 16);
+    rings.input_depth =
+        p->dense ? rings.weight_depth : clamped((room - smaller(rings.weight_depth * stage, room)) / slab, 4, 16);
     rings.shared_bytes = rings.weight_depth * stage + rings.input_depth * slab + SIGNAL_BYTES;
     return rings;
 }
 
 // For one tile's length of an item. Converting and multiplying overlap better the more warps there are.
 static u64 compute_cycles(const Product *p, const Tiling *t) {
-    const u64 tiles = t->multipliers * t->bands;
+    const u64 tiles = t->multipliers * t->bands, multiplying = tiles * t->width * MULTIPLY_CYCLES;
+    if (p->dense) return larger(multiplying, tiles * (DENSE_TILE_CYCLES + t->width));
     const u64 block_cycles = format_shape(p->weights[0].format)->codebook ? CODEBOOK_TILE_CYCLES : BLOCK_TILE_CYCLES;
-    const u64 converting = tiles * (p->dense ? DENSE_TILE_CYCLES : block_cycles) * (t->multipliers < 12 ? 5 : 4) / 4;
-    const u64 multiplying = tiles * t->width * MULTIPLY_CYCLES;
+    const u64 converting = larger(t->multipliers, LEAST_BUSY_WARPS) * t->bands * block_cycles;
     return larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
 }
 
@@ -109,5 +109,12 @@ Tiling choose_tiling(const Adapter *adapter, const Product *p) {
     if (!p->routes)
         t.splits =
             clamped(2 * (u64)adapter->units / unsplit_items(p, &t), 1, smaller(divide_up(p->tiles, 2), MOST_SPLITS));
+    return t;
+}
+
+// Two bands. A router has so few rows that only splitting its length fills the device.
+Tiling choose_float_tiling(const Adapter *adapter, const Product *p) {
+    Tiling t = {2, 1, 16, 1, false};
+    t.splits = clamped(2 * (u64)adapter->units / unsplit_items(p, &t), 1, clamped(p->tiles, 1, MOST_SPLITS));
     return t;
 }

@@ -17,6 +17,7 @@ typedef struct {
 } Rings;
 
 Tiling choose_tiling(const Adapter *adapter, const Product *p);
+Tiling choose_float_tiling(const Adapter *adapter, const Product *p);
 Rings choose_rings(const Adapter *adapter, const Product *p, const Tiling *t);
 
 // What each matrix's bands are padded to a multiple of.

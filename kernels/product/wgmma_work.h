@@ -1,0 +1,87 @@
+// What the two Hopper products share. A work-group stays on its multiprocessor and takes items in turn. One warp
+// streams slabs of the input, and one the weights, into rings in shared memory; the MULTIPLIERS before them multiply.
+#include "prelude/wgmma.h"
+#include "product/tile_work.h"
+
+#define SLAB_BYTES (WIDTH * IMAGE_ROW)
+#define STAGE_TILES (MULTIPLIERS * BANDS)
+#define SIGNALS (INPUT_DEPTH * SLAB_BYTES + DEPTH * STAGE_TILES * SLOT_BYTES)
+
+INLINE Signal input_full(Env env, u32 slot) { return shared_address(env.shared) + SIGNALS + 16 * slot; }
+INLINE Signal input_free(Env env, u32 slot) { return input_full(env, slot) + 8; }
+INLINE Signal weights_full(Env env, u32 slot) { return input_full(env, INPUT_DEPTH + slot); }
+INLINE Signal weights_free(Env env, u32 slot) { return input_free(env, INPUT_DEPTH + slot); }
+INLINE u32 input_slot(Env env, u32 slot) { return shared_address(env.shared) + slot * SLAB_BYTES; }
+
+INLINE u8 *weights_slot(Env env, u32 slot, u32 tile) {
+    return env.shared + INPUT_DEPTH * SLAB_BYTES + (slot * STAGE_TILES + tile) * SLOT_BYTES;
+}
+
+// Every slab of a tile has some of its block weights. Dense ones fill the slabs in order.
+INLINE u32 slab_end(const ProductArgs *a, const Item *item) {
+    return DENSE ? min(4 * item->last, divide_up(product_length(a), QUARTER_LENGTH)) : 4 * item->last;
+}
+
+INLINE void stream_input(const ProductArgs *a, Env env) {
+    await_predecessor(env);
+    const u32 across = column_tiles(a, env);
+    Ring ring = {0, 0};
+    for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
+        const Item item = item_at(a, env, across, n);
+        for (u32 slab = 4 * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, INPUT_DEPTH)) {
+            await_signal(input_free(env, ring.slot), ring.lap ^ 1);
+            bulk_copy(input_slot(env, ring.slot), slab_at(env, &a->packed, slab) + item.column * IMAGE_ROW, SLAB_BYTES,
+                      input_full(env, ring.slot), false);
+        }
+    }
+}
+
+typedef struct {
+    Ring input, weights;
+    u32 previous; // the input slot that the multiplies in flight read
+} Rings;
+
+INLINE void pin_sums(float sums[BANDS][WIDTH / 2]) {
+    UNROLLED(i, BANDS * WIDTH / 2) pin_float(&sums[i / (WIDTH / 2)][i % (WIDTH / 2)]);
+}
+
+INLINE void finish_multiplies(Env env, const Item *item, const Rings *rings, float sums[BANDS][WIDTH / 2]) {
+    await_all_multiplies();
+    pin_sums(sums);
+    arrive(input_free(env, rings->previous), lane_index() == 0 && item->first < item->last);
+}
+
+// Each kernel has its own.
+INLINE void stream_weights(const ProductArgs *a, Env env, const SlabMap *maps);
+INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item *item, u32 warp, Rings *rings);
+
+// So many copies fill a slot of the input.
+INLINE void take_items(const ProductArgs *a, Env env, const SlabMap *maps, u32 input_copies) {
+    const u32 warp = warp_index(env);
+    if (thread_index() < INPUT_DEPTH + DEPTH) {
+        init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? input_copies : STAGE_TILES);
+        init_signal(input_free(env, thread_index()), MULTIPLIERS);
+        publish_shared();
+    }
+    group_barrier();
+
+    if (warp >= MULTIPLIERS) {
+#if CLAIMED_REGISTERS
+        yield_registers(40);
+#endif
+        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env);
+        if (warp == MULTIPLIERS + 1 && DEPTH) stream_weights(a, env, maps);
+    } else {
+#if CLAIMED_REGISTERS
+        claim_registers(CLAIMED_REGISTERS);
+#endif
+        await_predecessor(env);
+        const u32 across = column_tiles(a, env);
+        Rings rings = {{0, 0}, {0, 0}, 0};
+        for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
+            const Item item = item_at(a, env, across, n);
+            FOR_EACH_FORMAT(format, warp_band(a, &item, warp, 0).matrix)
+                multiply_item(a, env, format, &item, warp, &rings);
+        }
+    }
+}
