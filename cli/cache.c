@@ -16,8 +16,8 @@ static int show_cache(const Arguments *arguments) {
     if (after.error)
         return !log_error("cannot %s the kernel cache in %s (%s); set GGML_KILN_CACHE to a folder of your own",
                           before.error ? "read" : "clear", folder, strerror(after.error));
-    printf("%s\n  %" PRIu64 " entries, %.1f of at most %.0f MiB%s\n", folder, before.files,
-           (double)before.bytes / MIB(1), (double)DISK_CACHE_BYTES / MIB(1),
+    printf("%s\n  %" PRIu64 " %s, %.1f of at most %.0f MiB%s\n", folder, before.files,
+           before.files == 1 ? "entry" : "entries", (double)before.bytes / MIB(1), (double)DISK_CACHE_BYTES / MIB(1),
            arguments->options[CLEAR] ? ", now deleted" : "");
     return 0;
 }

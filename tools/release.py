@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import tarfile
@@ -21,6 +22,7 @@ BUILT_IN = ["jansson", "opencl-headers", "xxhash"]
 def add_license(tree: Path, prefix_name: str, package: str) -> None:
     (record,) = (DEPS / prefix_name / "conda-meta").glob(f"{package}-[0-9]*.json")
     unpacked = Path(json.loads(record.read_text())["extracted_package_dir"])
+    (tree / LICENSES).mkdir(exist_ok=True)
     shutil.copyfile(unpacked / "info" / "licenses" / "LICENSE", tree / LICENSES / f"LICENSE.{package}")
 
 
@@ -30,10 +32,26 @@ def build() -> Path:
     prefix.install("compiler")
     cmake, tree = DEPS / "build" / "bin" / "cmake", BUILD / "tree"
     compiler = DEPS / "compiler" / "bin" / f"{platform.machine()}-conda-linux-gnu-gcc"
-    options = [f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_PREFIX_PATH={DEPS / 'build'}", "-DCMAKE_C_FLAGS=-g0"]
+    # The compiler's own rules replace those of its package, which would write its folder into every binary.
+    BUILD.mkdir(parents=True, exist_ok=True)
+    (BUILD / "specs").write_bytes(subprocess.check_output([compiler, "-dumpspecs"]))
+    options = {
+        "C_COMPILER": compiler,
+        "C_FLAGS": shlex.quote(f"-specs={BUILD / 'specs'}"),
+        "C_FLAGS_RELEASE": "-O2 -DNDEBUG",
+        "BUILD_TYPE": "Release",
+        "PREFIX_PATH": DEPS / "build",
+    }
     shutil.rmtree(tree, ignore_errors=True)
     for arguments in (
-        ["-S", ROOT, "-B", BUILD, "--log-level=NOTICE", *options],
+        [
+            "-S",
+            ROOT,
+            "-B",
+            BUILD,
+            "--log-level=NOTICE",
+            *(f"-DCMAKE_{name}={value}" for name, value in options.items()),
+        ],
         ["--build", BUILD, "--parallel", len(os.sched_getaffinity(0))],
         ["--install", BUILD, "--prefix", tree, "--strip"],
     ):

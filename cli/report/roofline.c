@@ -6,7 +6,7 @@
 
 #define MOST_POINTS 80
 
-enum { WIDTH = 1080, HEIGHT = 400, LEFT = 96, RIGHT = WIDTH - 16, TOP = 12, BOTTOM = HEIGHT - 44 };
+enum { WIDTH = 1080, HEIGHT = 400, LEFT = 96, RIGHT = WIDTH - 24, TOP = 20, BOTTOM = HEIGHT - 44 };
 
 // In powers of ten.
 typedef struct {
@@ -56,8 +56,8 @@ static void draw_roof(const Plot *p, const DeviceUse *d) {
     const double x1 = x_of(p, from), y1 = y_of(p, from * d->bandwidth);
     const double x2 = x_of(p, d->arithmetic / d->bandwidth), y2 = y_of(p, d->arithmetic);
     line(p, "roof", x1, y1, x2, y2), line(p, "roof", x2, y2, RIGHT, y2);
-    label(p, "end limit", x2 - 0.2 * (x2 - x1), y2 - 0.2 * (y2 - y1) - 10, amount_text(d->bandwidth, "B/s").text);
-    label(p, "end limit", RIGHT - 6, y2 - 8, amount_text(d->arithmetic, "FLOP/s").text);
+    label(p, "end limit", x1 + 0.3 * (x2 - x1) - 8, y1 + 0.3 * (y2 - y1) - 8, amount_text(d->bandwidth, "B/s").text);
+    label(p, "middle limit", x2, y2 - 10, amount_text(d->arithmetic, "FLOP/s").text);
 }
 
 static void draw_point(const Plot *p, const Summary *s, const Tally *t) {
