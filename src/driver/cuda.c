@@ -281,6 +281,7 @@ static bool set_node(Recording *r, size_t i, const Launch *l) {
 
 static void discard(Recording *r) {
     bind_quietly(r->queue->adapter);
+    if (r->stamps.address) cu.cuStreamSynchronize(r->queue->stream); // they may be in use
     if (r->executable) cu.cuGraphExecDestroy(r->executable);
     if (r->graph) cu.cuGraphDestroy(r->graph);
     if (r->stamps.address) release(r->queue->adapter, &r->stamps);
@@ -309,8 +310,11 @@ static bool replay(Recording *r) {
 }
 
 static bool read_times(Recording *r, LaunchTimes *times) {
-    if (!read_memory(r->queue, &r->stamps, 0, times, r->stamps.size) || !finish(r->queue)) return false;
-    for (size_t i = 0; i < r->count; i++) times[i].started = ~times[i].started, times[i].released = ~times[i].released;
+    return read_memory(r->queue, &r->stamps, 0, times, r->stamps.size);
+}
+
+static bool settle_times(LaunchTimes *times, size_t count) {
+    for (LaunchTimes *t = times; t < times + count; t++) t->started = ~t->started, t->released = ~t->released;
     return true;
 }
 
@@ -344,5 +348,6 @@ const Driver CUDA_DRIVER = {
     .amend = amend,
     .replay = replay,
     .read_times = read_times,
+    .settle_times = settle_times,
     .discard = discard,
 };

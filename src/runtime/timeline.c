@@ -58,7 +58,7 @@ static bool write_oldest(Timeline *timeline, Device *device) {
     timeline->runs[timeline->pending] = run;
     const bool ended = run.finished || driver->finish_event(run.timed);
     if (!run.finished) run.finished = trace_now();
-    if ((driver->settle_times && !driver->settle_times(run.times.host, run.labels.count)) || !ended) return false;
+    if (!driver->settle_times(run.times.host, run.labels.count) || !ended) return false;
     write_run(timeline, device, &run);
     return true;
 }
