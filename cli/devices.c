@@ -1,3 +1,5 @@
+#include "devices.h"
+
 #include "base/settings.h"
 #include "commands.h"
 #include "json.h"
@@ -6,7 +8,9 @@
 
 enum { BANDWIDTH, ARITHMETIC, JSON };
 
-static void print_device(Device *device) {
+static u32 subgroup_size(const Adapter *a) { return a->subgroup_width ? a->subgroup_width : 32 * a->subgroups; }
+
+void print_device(Device *device) {
     const Adapter *a = &device->adapter;
     printf("%s: %s\n", device->name, a->name);
     printf("  driver: %s %s\n", a->driver->name, a->driver_version);
@@ -16,20 +20,20 @@ static void print_device(Device *device) {
     printf("  compute units: %u\n", a->units);
     printf("  work-group size: up to %u, with %.0f KiB of local memory\n", a->max_threads,
            (double)a->group_shared_bytes / KIB(1));
-    printf("  sub-group size: %s\n", a->subgroups ? "32" : "none used");
+    if (subgroup_size(a)) printf("  sub-group size: %u\n", subgroup_size(a));
     printf("  tier: %s\n", device_tier(device));
     printf("  weights repacked: %s\n", enabled(FEATURE_REPACK) ? "yes" : "no");
 }
 
-static json_t *device_as_json(Device *device, double bandwidth, double arithmetic) {
+json_t *device_as_json(Device *device, double bandwidth, double arithmetic) {
     const Adapter *a = &device->adapter;
-    return json_pack("{ss ss ss ss ss? sI sI si si si sb ss sb so* so*}", "device", device->name, "name", a->name,
+    return json_pack("{ss ss ss ss ss? sI sI si si si si ss sb so* so*}", "device", device->name, "name", a->name,
                      "driver", a->driver->name, "driver_version", a->driver_version, "pci_address",
                      *a->pci_address ? a->pci_address : NULL, "memory_bytes", (json_int_t)a->memory, "free_bytes",
                      (json_int_t)heap_free_memory(&device->heap), "compute_units", (int)a->units, "max_group_size",
-                     (int)a->max_threads, "local_memory_bytes", (int)a->group_shared_bytes, "subgroups", !!a->subgroups,
-                     "tier", device_tier(device), "repacks_weights", enabled(FEATURE_REPACK), "read_bytes_per_s",
-                     bandwidth ? json_integer((json_int_t)bandwidth) : NULL, "flops_per_s",
+                     (int)a->max_threads, "local_memory_bytes", (int)a->group_shared_bytes, "subgroup_size",
+                     (int)subgroup_size(a), "tier", device_tier(device), "repacks_weights", enabled(FEATURE_REPACK),
+                     "read_bytes_per_s", bandwidth ? json_integer((json_int_t)bandwidth) : NULL, "flops_per_s",
                      arithmetic ? json_integer((json_int_t)arithmetic) : NULL);
 }
 

@@ -106,3 +106,5 @@ add_stand_in_run(lost-device 86 CASES backend/lost-device ENV KILN_STAND_IN_FAUL
 
 include(stress.cmake)
 include(hosts.cmake)
+
+add_subdirectory(cards)

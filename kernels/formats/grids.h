@@ -1,5 +1,6 @@
 // What the grid formats share. An index picks the levels of four or eight weights, a word or two, from the host's
 // table.
+#pragma once
 
 // Byte n from an even address. Neighbours share a load.
 INLINE u32 byte_at(GLOBAL const u8 *p, u32 n) { return load_u16(p + n / 2 * 2) >> n % 2 * 8 & 255; }

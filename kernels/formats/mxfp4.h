@@ -1,4 +1,5 @@
 // MXFP4: a power-of-two scale in one byte, then 32 nibbles that are E2M1 floats.
+#pragma once
 
 // Twice each E2M1 value, plus 12.
 INLINE u32 mxfp4_look_up(u32 nibbles) {

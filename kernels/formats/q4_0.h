@@ -1,4 +1,5 @@
 // Q4_0: a half scale, then 32 nibbles.
+#pragma once
 
 INLINE u32 q4_0_place(u32 plane, u32 i) { return place_in_runs(2, 16, 4, i); }
 

@@ -1,4 +1,5 @@
 // Q4_1: a half scale and a half addend, then 32 nibbles.
+#pragma once
 
 INLINE u32 q4_1_place(u32 plane, u32 i) { return place_in_runs(4, 16, 4, i); }
 

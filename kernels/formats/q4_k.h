@@ -1,4 +1,5 @@
 // Q4_K: half factors for the scales and the minimums; eight 6-bit values of each, one for 32 weights; 256 nibbles.
+#pragma once
 
 INLINE u32 q4_k_place(u32 plane, u32 i) { return place_in_runs(16, 32, 4, i); }
 

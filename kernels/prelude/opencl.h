@@ -13,7 +13,13 @@ typedef ulong u64;
 typedef long i64;
 typedef ulong Address;
 
+// Intel's GPU compiler forgets to unroll a function's loops if it then meets a callee for the first time. It reads
+// static functions after their callers, and others in order.
+#if PTX || AMD || CPU
 #define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE __attribute__((always_inline))
+#endif
 #define GLOBAL __global
 #define LOCAL __local
 #define TABLE __constant

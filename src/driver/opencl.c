@@ -1,5 +1,7 @@
 // OpenCL 1.2. A recording is a list of kernel objects, one for each launch, whose arguments stay set.
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "driver/opencl_api.h"
@@ -189,13 +191,26 @@ static bool compile(Adapter *adapter, const char *name, const char *source, Bina
     cl_int status;
     cl_program program = cl.clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
     if (!succeeded(status, "clCreateProgramWithSource")) return false;
-    bool ok = !cl.clBuildProgram(program, 1, &device->id, device->build_options, NULL, NULL);
+    // Intel's cards with a matrix unit can give half as many threads twice the registers.
+    const bool doubles = adapter->dpas_width && strstr(source, "\n#define REGISTERS 256\n");
+    char options[128];
+    snprintf(options, sizeof options, "%s%s", device->build_options, doubles ? " -cl-intel-256-GRF-per-thread" : "");
+    bool ok = !cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);
     if (!ok) log_build_failure(adapter, program, name);
     ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, NULL) &&
          (binary->bytes = allocate_zeroed(binary->size, 1)) &&
          CALL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes, &binary->bytes, NULL);
     cl.clReleaseProgram(program);
     return ok;
+}
+
+// A kernel with many registers may be limited to smaller work-groups than its device. NVIDIA always answers 256.
+static bool has_room(const Adapter *adapter, cl_kernel kernel) {
+    cl_device_id id = ((OpenclDevice *)adapter->state)->id;
+    size_t most = SIZE_MAX, needed[3] = {0};
+    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof needed, needed, NULL);
+    return needed[0] <= larger(most, adapter->ptx ? adapter->max_threads : 0);
 }
 
 static bool load(Adapter *adapter, Binary binary, Program *program) {
@@ -207,8 +222,10 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     if (status) return false;
     status = cl.clBuildProgram(program->module, 1, &device->id, device->build_options, NULL, NULL);
     if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
-    if (status) cl.clReleaseProgram(program->module);
-    return !status;
+    if (!status && has_room(adapter, program->function)) return true;
+    if (!status) cl.clReleaseKernel(program->function);
+    cl.clReleaseProgram(program->module);
+    return false;
 }
 
 static bool set_arguments(Recorded *r, const Launch *l) {

@@ -17,7 +17,7 @@
     ROW(clEnqueueMarkerWithWaitList) ROW(clEnqueueBarrierWithWaitList) ROW(clWaitForEvents) ROW(clReleaseEvent) \
     ROW(clGetEventProfilingInfo) ROW(clCreateProgramWithSource) ROW(clCreateProgramWithBinary) ROW(clBuildProgram) \
     ROW(clGetProgramInfo) ROW(clGetProgramBuildInfo) ROW(clReleaseProgram) ROW(clCreateKernel) ROW(clReleaseKernel) \
-    ROW(clSetKernelArg) ROW(clEnqueueNDRangeKernel)
+    ROW(clGetKernelWorkGroupInfo) ROW(clSetKernelArg) ROW(clEnqueueNDRangeKernel)
 // clang-format on
 
 #define OPENCL_POINTER(name) __typeof__(name) *name;
