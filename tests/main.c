@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <getopt.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -27,6 +28,7 @@ static const char usage[] =
     "  --quick         skip the cases that are left to a GPU, for their size or their many kernels\n"
     "  --compile-only  run a sample of the cases and check only that they launch\n"
     "  --device NAME   test this device instead of KILN0; CPU tests the suite itself\n"
+    "  --plugin FILE   load this file from the program's folder instead of libggml-kiln.so\n"
     "  --slack FACTOR  multiply the error limits, for a device with coarser arithmetic\n"
     "  --graphs N      make N random graphs instead of 300, up to 5000\n"
     "  --no-shrink     report a random graph that fails as it is\n"
@@ -69,6 +71,7 @@ static bool parse_option(int letter) {
     case 'f': subject.slack = strtod(optarg, NULL); return subject.slack > 0;
     case 'g': subject.graphs = (int)strtol(optarg, NULL, 10); return subject.graphs > 0 && subject.graphs <= 5000;
     case 'n': return subject.keeps_whole = true;
+    case 'p': return strlen(subject.plugin = optarg) < NAME_MAX;
     case 'l': return options.list = true;
     case 'q': return options.quick = true;
     case 'c': return subject.compile_only = true;
@@ -79,12 +82,19 @@ static bool parse_option(int letter) {
 
 static void parse_options(int argc, char **argv) {
     static const struct option known[] = {
-        {"skip", required_argument, NULL, 'x'},   {"shard", required_argument, NULL, 's'},
-        {"device", required_argument, NULL, 'd'}, {"slack", required_argument, NULL, 'f'},
-        {"list", no_argument, NULL, 'l'},         {"quick", no_argument, NULL, 'q'},
-        {"compile-only", no_argument, NULL, 'c'}, {"verbose", no_argument, NULL, 'v'},
-        {"graphs", required_argument, NULL, 'g'}, {"no-shrink", no_argument, NULL, 'n'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"skip", required_argument, NULL, 'x'},
+        {"shard", required_argument, NULL, 's'},
+        {"device", required_argument, NULL, 'd'},
+        {"slack", required_argument, NULL, 'f'},
+        {"list", no_argument, NULL, 'l'},
+        {"quick", no_argument, NULL, 'q'},
+        {"compile-only", no_argument, NULL, 'c'},
+        {"verbose", no_argument, NULL, 'v'},
+        {"graphs", required_argument, NULL, 'g'},
+        {"no-shrink", no_argument, NULL, 'n'},
+        {"plugin", required_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         if (!parse_option(letter)) {
@@ -112,14 +122,13 @@ static bool is_chosen(const Case *test) {
 }
 
 static void load_plugin(void) {
-    static const char file[] = "libggml-kiln.so";
+    size_t size = strlen(subject.plugin) + 1;
     char *path = subject.plugin_path;
-    char *slash =
-        readlink("/proc/self/exe", path, sizeof subject.plugin_path - sizeof file) > 0 ? strrchr(path, '/') : NULL;
+    char *slash = readlink("/proc/self/exe", path, sizeof subject.plugin_path - size) > 0 ? strrchr(path, '/') : NULL;
     if (!slash) {
         die("cannot find this program's folder");
     }
-    memcpy(slash + 1, file, sizeof file);
+    memcpy(slash + 1, subject.plugin, size);
     if (!ggml_backend_load(path)) {
         die("cannot load %s", path);
     }

@@ -76,6 +76,21 @@ void *os_read_file(const char *path, size_t *size) {
     return bytes;
 }
 
+void *os_read_private_file(const char *path, u64 most_bytes, size_t *size) {
+    const int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); // a pipe would block
+    if (file < 0) return NULL;
+    struct stat status;
+    const bool plain = !fstat(file, &status) && S_ISREG(status.st_mode) && (u64)status.st_size <= most_bytes;
+    const bool foreign =
+        plain && ((status.st_uid && status.st_uid != geteuid()) || status.st_mode & (S_IWGRP | S_IWOTH));
+    void *bytes = plain && !foreign ? allocate_zeroed((size_t)status.st_size, 1) : NULL;
+    const ssize_t count = bytes ? read(file, bytes, (size_t)status.st_size) : 0;
+    *size = count > 0 ? (size_t)count : 0;
+    close(file);
+    errno = foreign ? EPERM : 0;
+    return bytes;
+}
+
 char *os_command_line(size_t *size) { return os_read_file("/proc/self/cmdline", size); }
 
 char *os_user_cache_folder(const char *name) {
@@ -135,11 +150,13 @@ FolderUse os_trim_folder(const char *path, const char *pattern, u64 most_bytes) 
 bool os_replace_file(const char *path, const void *bytes, size_t size) {
     char temporary[PATH_MAX];
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    const int file = mkstemp(temporary);
+    const int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0) return false;
-    const bool written = write(file, bytes, size) == (ssize_t)size;
+    const bool written = os_write_at(file, 0, bytes, size);
     if (!close(file) && written && !rename(temporary, path)) return true;
+    const int error = errno;
     unlink(temporary);
+    errno = error;
     return false;
 }
 

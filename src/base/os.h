@@ -34,6 +34,9 @@ void *os_read_file(const char *path, size_t *size);
 char *os_command_line(size_t *size); // the arguments, each ended by a zero
 char *os_user_cache_folder(const char *name);
 
+// Likewise, but only a plain file of at most that size. Sets errno to EPERM if another user could have written it.
+void *os_read_private_file(const char *path, u64 most_bytes, size_t *size);
+
 // With its parents, for this user alone. Sets errno on failure.
 bool os_make_folder(const char *path);
 

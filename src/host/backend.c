@@ -3,12 +3,8 @@
 #include "base/log.h"
 #include "host/objects.h"
 #include "host/observe.h"
+#include "host/reads.h"
 #include "host/translate.h"
-
-typedef struct {
-    void *data;
-    size_t size;
-} Read;
 
 typedef struct {
     Table table;
@@ -16,27 +12,22 @@ typedef struct {
     Port port;
     Splitter splitter;
     Translator translator;
-    LIST(Read) reads; // that the next finish completes
 } Backend;
 
 static Heap *heap_of(const Backend *backend) { return &backend->owner->device->heap; }
 static const char *backend_name(Backend *backend) { return backend->owner->device->name; }
 
-// A host cannot learn that a read failed, so it gets NaNs in place of stale values.
-static void spoil(Read read) { memset(read.data, 0xff, read.size); }
-
 static void finish(Backend *backend) {
     log_line(LOG_DEBUG, "%s: wait", backend_name(backend));
     stream_finish(backend->port.stream);
-    for (size_t i = 0; heap_of(backend)->failed && i < backend->reads.count; i++) spoil(backend->reads.items[i]);
-    backend->reads.count = 0;
+    reads_settle(backend, heap_of(backend)->failed);
 }
 
 static void free_backend(Backend *backend) {
-    stream_finish(backend->port.stream);
+    finish(backend);
     splitter_close(&backend->splitter);
     port_close(&backend->port);
-    free(backend->translator.entries.items), free(backend->reads.items), free(backend);
+    free(backend->translator.entries.items), free(backend);
 }
 
 static void write_tensor(Backend *backend, HostTensor *tensor, const void *data, size_t offset, size_t size) {
@@ -49,11 +40,10 @@ static void write_tensor(Backend *backend, HostTensor *tensor, const void *data,
 static void read_tensor(Backend *backend, const HostTensor *tensor, void *data, size_t offset, size_t size) {
     OBSERVE_COPY(heap_of(backend), "queued read", tensor, size);
     Buffer *buffer = buffer_of(tensor);
-    const Read read = {data, size};
     if (!buffer) memcpy(data, (char *)tensor->data + offset, size);
-    else if (!APPEND(backend->reads, read) ||
+    else if (!heap_check(heap_of(backend), reads_add(backend, data, size)) ||
              !buffer_read(buffer, stream_queue(backend->port.stream), offset_of(tensor) + offset, data, size))
-        spoil(read);
+        spoil(data, size);
 }
 
 static bool holds(const Backend *backend, const Buffer *buffer) { return buffer && buffer->heap == heap_of(backend); }
@@ -102,7 +92,7 @@ static i32 compute(Backend *backend, HostGraph *graph) {
 static void record_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
     log_line(LOG_DEBUG, "%s: record an event", backend_name(backend));
-    backend->reads.count = 0; // the host may free their memory once it has seen the event
+    reads_mark(backend, event);
     heap_check(heap, heap->driver->record_event(stream_queue(backend->port.stream), event->context));
 }
 
@@ -112,6 +102,7 @@ static void wait_for_event(Backend *backend, HostEvent *event) {
     if (event->device == backend->owner)
         heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->port.stream), event->context));
     else host.ggml.backend_event_synchronize(event);
+    reads_hand_over(event, backend);
 }
 
 void *create_backend(HostDevice *owner, const char *parameters) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/objects.h"
+#include "host/reads.h"
 #include "host/observe.h"
 
 // Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
@@ -44,7 +45,7 @@ static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t 
 }
 
 void read_or_spoil(Buffer *buffer, u64 offset, void *data, u64 size) {
-    if (!buffer_read(buffer, NULL, offset, data, size) || buffer->heap->failed) memset(data, 0xff, size);
+    if (!buffer_read(buffer, NULL, offset, data, size) || buffer->heap->failed) spoil(data, size);
 }
 
 static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {

@@ -2,6 +2,7 @@
 
 #include "host/objects.h"
 #include "host/observe.h"
+#include "host/reads.h"
 #include "host/translate.h"
 
 #define LEAST_OFFLOADED_TOKENS 32
@@ -69,6 +70,7 @@ static void free_event(HostDevice *object, HostEvent *event) {
 static void finish_event(HostDevice *object, HostEvent *event) {
     Heap *heap = &object->device->heap;
     heap_check(heap, heap->driver->finish_event(event->context));
+    reads_settle(event, heap->failed);
 }
 
 void init_device(HostDevice *object, Device *device, Table *registry) {

@@ -9,6 +9,7 @@
 #include "ops/ops.h"
 
 #define KNOWN_IDS 256
+#define MOST_NODES (1 << 17) // planning takes about 2 KiB of host memory for each
 
 // What an op's number means, besides a member of Op.
 enum { IS_VIEW = OP_COUNT, IS_UNARY, IS_GATE };
@@ -250,6 +251,8 @@ bool translate_graph(void *translator, Graph *graph) {
     const size_t count = (size_t)tr->source->node_count, slots = power_of_two_from(2 * count + 1);
     graph->nodes.count = 0;
     if (!count) return true;
+    if (count > MOST_NODES)
+        return log_error("a graph has %zu nodes, and Kiln takes at most %d; compute it in parts", count, MOST_NODES);
     if (!RESERVE(tr->entries, slots) || !RESERVE(graph->nodes, count) || !RESERVE(graph->names, count)) return false;
     tr->entries.count = slots;
     memset(tr->entries.items, 0, slots * sizeof(TensorEntry));

@@ -17,7 +17,7 @@ struct JitEntry {
     Hash key; // first, so that a key can stand for an entry
     Variant variant;
     Program program;
-    enum { PENDING, BUILT, FAILED } state;
+    bool built;
     Hash verdict_key; // of a byte in the disk cache, which says how its trial went
     bool passed;
 };
@@ -28,11 +28,11 @@ const Program *jit_request(Jit *jit, const Variant *variant) {
     const Hash key =
         hash_bytes(variant, offsetof(Variant, constants) + variant->count * sizeof(Constant), tier_of(jit->adapter));
     JitEntry **known = tfind(&key, &jit->entries, compare_keys);
-    if (known) return (*known)->state == FAILED ? NULL : &(*known)->program;
+    if (known) return &(*known)->program;
 
     JitEntry *entry = NEW(JitEntry);
     if (!entry) return NULL;
-    *entry = (JitEntry){.key = key, .variant = *variant, .program.name = variant->kernel, .state = PENDING};
+    *entry = (JitEntry){.key = key, .variant = *variant, .program.name = variant->kernel};
     if (RESERVE(jit->pending, jit->pending.count + 1) && tsearch(entry, &jit->entries, compare_keys)) {
         jit->pending.items[jit->pending.count++] = entry;
         return &entry->program;
@@ -128,10 +128,9 @@ static void build_entry(void *context, size_t i) {
     size_t size;
     char *source = variant_source(batch->jit->adapter, &entry->variant, &size);
     const Hash key = source ? hash_bytes(source, size, 0) : (Hash){0};
-    const bool built =
+    entry->built =
         source && recall_trial(batch->jit->adapter, entry, key) && load_program(batch, source, key, &entry->program);
-    entry->state = built ? BUILT : FAILED;
-    if (entry->state == FAILED) batch->failed = true;
+    if (!entry->built) batch->failed = true;
     free(source);
 }
 
@@ -145,7 +144,7 @@ bool jit_build(Jit *jit) {
     jit->pending.count = 0;
     for (size_t i = 0; i < count; i++) {
         JitEntry *entry = jit->pending.items[i];
-        if (entry->state != PENDING) continue;
+        if (entry->built) continue;
         tdelete(entry, &jit->entries, compare_keys);
         free(entry);
     }

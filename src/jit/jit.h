@@ -28,9 +28,10 @@ typedef struct {
     LIST(JitEntry *) pending;
 } Jit;
 
-// The program can be launched after a successful jit_build. NULL if it has failed to build before.
+// The program can be launched after a successful jit_build.
 const Program *jit_request(Jit *jit, const Variant *variant);
 
+// Forgets what it could not build, since the cause may pass, as a lack of memory does.
 bool jit_build(Jit *jit);
 
 // Of a built program: see plan/trial.h. A lasting verdict goes into the disk cache, and a failure there stops later

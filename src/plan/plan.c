@@ -80,12 +80,12 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
 
 static bool grow_scratch(Buffer *scratch, Queue *queue, u64 needed) {
     Heap *heap = scratch->heap;
-    if (!heap->driver->finish(queue)) return false;
+    if (!heap_check(heap, heap->driver->finish(queue))) return false;
     heap->epoch++;
     heap_release(heap, &scratch->memory);
     log_line(LOG_INFO, "%.1f MiB of scratch memory on %s", (double)needed / MIB(1), heap->adapter->name);
     return heap_allocate(heap, needed, false, "intermediate results", &scratch->memory) &&
-           heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES);
+           heap_check(heap, heap->driver->fill(queue, &scratch->memory, 0, 0, COUNTER_BYTES));
 }
 
 // Returns the end of the results that were moved into scratch memory, or 0 on failure.

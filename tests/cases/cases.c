@@ -42,6 +42,8 @@ void add_all_cases(void) {
     add_backend_cases();
     add_model_cases();
     add_device_cases();
+    add_fault_cases();
+    add_limit_cases();
     add_field_memory_cases();
     add_field_shape_cases();
 }

@@ -45,5 +45,7 @@ void add_format_cases(void);
 void add_backend_cases(void);
 void add_model_cases(void);
 void add_device_cases(void);
+void add_fault_cases(void);
+void add_limit_cases(void);
 void add_field_memory_cases(void);
 void add_field_shape_cases(void); // Last, since it repeats the others.

@@ -10,7 +10,7 @@
 
 enum { MAX_CASES = 8192 };
 
-Subject subject = {.slack = 1, .graphs = 300};
+Subject subject = {.plugin = "libggml-kiln.so", .slack = 1, .graphs = 300};
 
 static Case cases[MAX_CASES];
 static size_t case_count;

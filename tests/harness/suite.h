@@ -65,6 +65,7 @@ void add_case(Case test, const char *name_format, ...) __attribute__((format(pri
 typedef struct Subject {
     ggml_backend_dev_t device;
     ggml_backend_t backend; // Shared between cases, so that each meets the plans that earlier ones left.
+    const char *plugin;     // The name of its file.
     char plugin_path[4096];
     bool is_kiln;
     bool compile_only;
