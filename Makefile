@@ -29,7 +29,7 @@ $(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(na
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install dist demo test bench bench-ops lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc
+.PHONY: all install dist demo test bench bench-ops lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
@@ -51,7 +51,7 @@ with-tests: prefix-build prefix-llama
 demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
 	@$(ON_DEVICE) $(PY) -m tools.demo --model="$$MODEL" --prompt="$$PROMPT"
 
-test: $(MODEL_PACKAGES) $(call pip,pytest playwright hatchling) with-tests prefix-whisper prefix-opencl prefix-nvrtc
+test: $(MODEL_PACKAGES) $(call pip,pytest playwright hatchling llama-cpp-python pywhispercpp) with-tests prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
 	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(ON_DEVICE) $(PY) -m pytest
@@ -75,8 +75,14 @@ lint: $(MODEL_PACKAGES) $(call pip,ruff mypy hatchling) with-tests
 clean:
 	rm -rf build
 
-prefix-build prefix-llama prefix-whisper prefix-opencl prefix-nvrtc: prefix-%: $(call pip,py-rattler)
+prefix-build prefix-llama prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc: prefix-%: $(call pip,py-rattler)
 	@$(PY) -m tools.prefix $*
+
+# PyPI has only its source. Kiln does its arithmetic, so it is built for a short wait rather than for speed.
+$(call pip,llama-cpp-python): export CMAKE_ARGS := -DLLAVA_BUILD=OFF -DGGML_LLAMAFILE=OFF -DGGML_CPU_REPACK=OFF \
+	-DCMAKE_C_FLAGS_RELEASE=-O0 -DCMAKE_CXX_FLAGS_RELEASE=-O0
+$(call pip,llama-cpp-python): export SKBUILD_CMAKE_DEFINE := \
+	CMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/cmake/llama_without_common.cmake
 
 $(VENV)/%.installed: tools/constraints.txt | $(VENV)/bin/pip
 	$(PY) -m pip install --no-cache-dir --disable-pip-version-check --constraint $< $*

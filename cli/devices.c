@@ -37,6 +37,16 @@ json_t *device_as_json(Device *device, double bandwidth, double arithmetic) {
                      arithmetic ? json_integer((json_int_t)arithmetic) : NULL);
 }
 
+static bool report_uploads(Device *device, json_t *entry) {
+    const double link = measure_upload_rate(device, true), upload = measure_upload_rate(device, false);
+    if (!link || !upload) return false;
+    if (entry)
+        return !json_object_update_new(entry, json_pack("{sI sI}", "link_bytes_per_s", (json_int_t)link,
+                                                        "upload_bytes_per_s", (json_int_t)upload));
+    printf("  uploads: %.1f GB/s from pinned memory, %.1f GB/s from other memory\n", link / 1e9, upload / 1e9);
+    return true;
+}
+
 static int list_devices(const Arguments *arguments) {
     const char *const *wants = arguments->options;
     json_t *list = wants[JSON] ? json_array() : NULL;
@@ -48,6 +58,7 @@ static int list_devices(const Arguments *arguments) {
         ok &= (!wants[BANDWIDTH] || bandwidth) && (!wants[ARITHMETIC] || arithmetic);
         if (list) ok &= !json_array_append_new(list, device_as_json(device_at(i), bandwidth, arithmetic));
         if (!list && bandwidth) printf("  read bandwidth: %.0f GB/s\n", bandwidth / 1e9);
+        if (bandwidth) ok &= report_uploads(device_at(i), list ? json_array_get(list, i) : NULL);
         if (!list && arithmetic) printf("  arithmetic rate: %.3g TFLOP/s\n", arithmetic / 1e12);
     }
     return (list && !print_json(list)) || !ok;
@@ -57,7 +68,7 @@ const Command DEVICES_COMMAND = {
     .name = "devices",
     .summary = "List the devices that Kiln would use",
     .details = "GGML_KILN_DEVICES chooses them. If there is none, it says why and exits with 1.",
-    .options = {[BANDWIDTH] = {"bandwidth", NULL, "Also measure how fast each reads its memory"},
+    .options = {[BANDWIDTH] = {"bandwidth", NULL, "Also measure how fast each reads its memory, and takes uploads"},
                 [ARITHMETIC] = {"arithmetic", NULL, "Also measure how fast each multiplies large matrices"},
                 [JSON] = {"json", NULL, "Print a JSON array"}},
     .run = list_devices,

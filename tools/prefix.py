@@ -18,6 +18,7 @@ PACKAGES = {
     "llama": ["llama.cpp ==9222 cpu_mkl_*" if X86 else "llama.cpp ==9222 cpu_*"],
     "whisper": ["whisper.cpp ==1.8.3"],
     "opencl": ["intel-opencl-rt ==2026.2.0" if X86 else "pocl-cpu ==7.1"],
+    "pocl": ["pocl-cpu ==7.1"],
     "nvrtc": ["cuda-nvrtc ==12.9.86"],
 }
 

@@ -63,6 +63,12 @@ enum { HOST_USAGE_WEIGHTS = 1, HOST_USAGE_COMPUTE = 2 };
 enum { HOST_STATUS_SUCCESS = 0, HOST_STATUS_FAILED = -1, HOST_STATUS_NO_MEMORY = -2 };
 enum { HOST_LOG_DEBUG = 1, HOST_LOG_INFO, HOST_LOG_WARNING, HOST_LOG_ERROR };
 
+// A host clears as many bytes as its own struct has.
+typedef union {
+    HostDeviceProperties known;
+    u8 bytes[256];
+} RoomyProperties;
+
 // Every object that a host calls into starts with a table of functions and members. It is longer than any host's, and
 // zeroed, so that entries that Kiln does not know read as absent. Kiln's own data follows it.
 #define TABLE_WORDS 32
@@ -157,6 +163,7 @@ typedef enum { NEWER_HOST_SLOTS(SLOT_ID) HOST_SLOTS(SLOT_ID) SLOT_COUNT } Slot;
     ROW(const char *, backend_reg_name, void *registry)                                                                \
     ROW(size_t, backend_reg_dev_count, void *registry)                                                                 \
     ROW(void *, backend_reg_dev_get, void *registry, size_t index)                                                     \
+    ROW(void, backend_dev_memory, void *device, size_t *available, size_t *total)                                      \
     ROW(i32, backend_dev_type, void *device)                                                                           \
     ROW(void, backend_dev_get_props, void *device, HostDeviceProperties *)
 

@@ -97,6 +97,24 @@ static void *measure_buffer(void) {
                                                                                                           : NULL;
 }
 
+// The struct may grow at its end. If it has grown, one of the host's own devices must show that nothing moved.
+static bool knows_properties(void) {
+    RoomyProperties sample;
+    memset(&sample, 0xff, sizeof sample);
+    host.ggml.backend_dev_get_props(&stubs, &sample.known);
+    if (!sample.bytes[sizeof sample.known - 1] && sample.bytes[sizeof sample.known]) return true;
+    for (size_t i = host.has_registry ? host.registry.backend_reg_count() : 0; i-- > 0;) {
+        void *registry = host.registry.backend_reg_get(i);
+        void *device = host.ggml.backend_reg_dev_count(registry) ? host.ggml.backend_reg_dev_get(registry, 0) : NULL;
+        size_t available, total = 0;
+        if (device) host.ggml.backend_dev_memory(device, &available, &total);
+        if (!total) continue;
+        host.ggml.backend_dev_get_props(device, &sample.known);
+        return sample.known.memory == total && sample.known.type == host.ggml.backend_dev_type(device);
+    }
+    return false;
+}
+
 static bool has_op(const HostTensor *tensor, const char *name) { return !strcmp(host.ggml.op_name(tensor->op), name); }
 
 static const char *measure_in(void *context, Symbols symbols) {
@@ -131,6 +149,7 @@ static const char *measure_in(void *context, Symbols symbols) {
 const char *host_measure(Symbols symbols) {
     const size_t object_header = 32;
     if (host.ggml.tensor_overhead() != sizeof(HostTensor) + object_header) return "the size of its tensors";
+    if (!knows_properties()) return "the layout of its device properties";
     void *context = host.ggml.init((HostContextParameters){KIB(16), NULL, true});
     if (!context) return "its memory allocator";
     const char *fault = measure_in(context, symbols);

@@ -40,10 +40,7 @@ static bool user_named(const char *device_name) {
 static bool consider(void *registry) {
     size_t served = 0, unserved_cards = 0;
     for (size_t i = 0; i < host.ggml.backend_reg_dev_count(registry); i++) {
-        struct {
-            HostDeviceProperties known;
-            char room_for_newer_hosts[128];
-        } properties;
+        RoomyProperties properties;
         const HostDeviceProperties *card = &properties.known;
         void *device = host.ggml.backend_reg_dev_get(registry, i);
         const i32 type = host.ggml.backend_dev_type(device);

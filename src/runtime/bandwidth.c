@@ -1,7 +1,11 @@
 #include "runtime/bandwidth.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "args/transfer.h"
 #include "jit/draft.h"
+#include "memory/buffer.h"
 
 #define THREADS 256
 #define ROUNDS 4
@@ -33,5 +37,28 @@ double measure_read_bandwidth(Device *device) {
     }
     os_unlock(&heap->mutex);
     heap_release(heap, &memory);
+    return ok ? best : 0;
+}
+
+// Each pass has bytes of its own, so that they do not come from the processor's cache.
+double measure_upload_rate(Device *device, bool pinned) {
+    const u64 bytes =
+        smaller(device->adapter.is_cpu ? MIB(8) : MIB(128), device->adapter.largest_allocation / 2 / PASSES);
+    Buffer *target = buffer_create(&device->heap, bytes, false);
+    Buffer *source = target && pinned ? buffer_create(&device->heap, PASSES * bytes, true) : NULL;
+    char *ordinary = target && !pinned ? allocate_zeroed(PASSES, bytes) : NULL;
+    char *data = source ? source->memory.host : ordinary;
+    bool ok = data;
+    if (ok) memset(data, 0x5a, PASSES * bytes);
+    double best = 0;
+    for (int round = 0; ok && round < ROUNDS; round++) {
+        const double start = os_seconds();
+        for (int pass = 0; ok && pass < PASSES; pass++) ok = buffer_write(target, NULL, 0, data + pass * bytes, bytes);
+        const double rate = (double)(PASSES * bytes) / (os_seconds() - start);
+        if (rate > best) best = rate;
+    }
+    if (source) buffer_destroy(source);
+    if (target) buffer_destroy(target);
+    free(ordinary);
     return ok ? best : 0;
 }

@@ -74,7 +74,12 @@ def test_fits_itself_to_another_ggml(kind, warns):
 
 @pytest.mark.parametrize(
     ("kind", "cause"),
-    [("api-4", "API version"), ("lists-only", "ggml_backend_tensor_set"), ("tensor", "size of its tensors")],
+    [
+        ("api-4", "API version"),
+        ("lists-only", "ggml_backend_tensor_set"),
+        ("tensor", "size of its tensors"),
+        ("properties", "device properties"),
+    ],
 )
 def test_refuses_a_ggml_that_it_cannot_verify(kind, cause):
     assert cause in run([STAND_INS / "other-ggml", kind, PLUGIN], succeeds=False, **CARD).stderr

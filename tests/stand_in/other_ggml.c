@@ -4,6 +4,7 @@
 //   version     a later release, with the same tables
 //   api-4       a later API
 //   lists-only  a write goes to an entry that takes a list of tensors
+//   properties  a larger struct of device properties, and no device to check it on
 //   tensor      a larger tensor struct
 #include <dlfcn.h>
 #include <ggml-backend.h>
@@ -37,6 +38,11 @@ ggml_backend_reg_t ggml_backend_reg_get(size_t index) {
 
 const char *ggml_version(void) { return is("version") ? "1.10.0" : "0.23.0"; }
 size_t ggml_tensor_overhead(void) { return REAL(ggml_tensor_overhead)() + (is("tensor") ? 16 : 0); }
+
+void ggml_backend_dev_get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
+    memset(props, 0, sizeof *props + (is("properties") ? 32 : 0));
+    REAL(ggml_backend_dev_get_props)(device, props);
+}
 
 void ggml_backend_tensor_set(struct ggml_tensor *tensor, const void *data, size_t offset, size_t size) {
     if (is("lists-only")) {
