@@ -19,3 +19,8 @@ add_stand_in_run(peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2)
 add_stand_in_run(damaged-peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2 KILN_STAND_IN_FAULT=peer)
 set_tests_properties(peer-copies PROPERTIES FAIL_REGULAR_EXPRESSION "damaged| [1-9][0-9]* skipped")
 set_tests_properties(damaged-peer-copies PROPERTIES PASS_REGULAR_EXPRESSION "arrive damaged.* 2 passed, 0 failed")
+
+# PoCL shows the processor as two devices. `make test` installs it beside the host.
+add_suite_run(two-devices 80 CASES --quick devices/*
+    ENV OCL_ICD_VENDORS=${KILN_TEST_HOST}/../pocl/etc/OpenCL/vendors GGML_KILN_DEVICES=opencl:cpu "POCL_DEVICES=cpu cpu")
+set_tests_properties(two-devices PROPERTIES PASS_REGULAR_EXPRESSION " 6 passed, 0 failed")

@@ -175,6 +175,12 @@ static void keep_shared_memory(Translator *tr, const HostTensor *t, Graph *graph
         if (t->sources[i] && t->sources[i]->view_of == t->view_of) keep(graph, producer_of(tr, t->sources[i]));
 }
 
+// Under `-sm tensor`, ggml 0.12 zeroes a result that it never computed by scaling it, in a node that has no buffer.
+static bool is_bare_zeroing(const HostTensor *t, const Node *node) {
+    return node->op == OP_SCALE && !t->buffer && t->data == t->sources[0]->data && !t->parameters[0] &&
+           !t->parameters[1];
+}
+
 static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     const i32 index = (i32)graph->nodes.count;
     Node *node = &graph->nodes.items[index];
@@ -193,7 +199,9 @@ static bool add_node(Translator *tr, const HostTensor *t, Graph *graph) {
     node->kept = !host.has_use_counts;
     if (t->view_of && !replaces_private_source(tr, t, node)) keep_shared_memory(tr, t, graph, node);
     graph->names.items[graph->nodes.count++] = t->name;
-    return locate(t, &node->result);
+    if (!is_bare_zeroing(t, node)) return locate(t, &node->result);
+    node->op = OP_FILL;
+    return locate(t->sources[0], &node->result);
 }
 
 static bool add_moments(Translator *tr, const HostTensor *t, Graph *graph) {

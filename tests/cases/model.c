@@ -163,12 +163,20 @@ static void compare_logits(const Model *p, const char *path) {
     got->data = allocate(ggml_nbytes(got));
     bool on_cpu = ggml_backend_dev_type(subject.device) == GGML_BACKEND_DEVICE_TYPE_CPU;
 
+    // llama.cpp pipelines only if all its backends but the CPU's have events.
+    ggml_backend_reg_t blas = p->split ? ggml_backend_reg_by_name("BLAS") : NULL;
+    if (blas) {
+        ggml_backend_unload(blas);
+    }
     llama_log_set(collect_log, NULL);
     Model whole = *p;
     whole.split = LLAMA_SPLIT_MODE_NONE;
     evaluate(&whole, path, p->split ? subject.device : NULL, wanted);
     evaluate(p, path, on_cpu ? NULL : subject.device, got);
     llama_log_set(NULL, NULL);
+    if (blas) {
+        ggml_backend_register(blas);
+    }
     if (!has_failed()) {
         // Most of this allowance is for the CPU backend's own rounding.
         compare_values("logits", wanted, got->data, ggml_is_quantized(p->formats.main) ? 3e-3 : 1e-5);
