@@ -92,8 +92,8 @@ static json_t *measure(Device *device) {
     const double read = measure_read_bandwidth(device), token = product_rate(device, 1),
                  prompt = product_rate(device, device->adapter.is_cpu ? 32 : PROMPT_COLUMNS);
     if (!read || !token || !prompt) return NULL;
-    return json_pack("{sf sf sf}", "read_bytes_per_s", read, "token_bytes_per_s",
-                     token * (double)format_bytes(FORMAT_Q4_K, TILE_LENGTH) / TILE_LENGTH, "prompt_flops", 2 * prompt);
+    return json_pack("{sf sf sf}", "read_bytes_per_s", read, "token_bytes_per_s", token * SPEED_BYTES_PER_WEIGHT,
+                     "prompt_flops", 2 * prompt);
 }
 
 static const char *text_of(const json_t *object, const char *key) {

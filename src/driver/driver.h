@@ -9,6 +9,12 @@ typedef struct Queue Queue;         // runs what it is given in order
 typedef struct Event Event;         // a point in a queue; one never recorded has passed
 typedef struct Recording Recording; // launches, prepared to run again
 
+// The launch shape of products with few columns, where no copy engine feeds them.
+typedef struct {
+    u32 groups; // on each unit
+    u32 warps;  // at most, in each
+} Crowd;
+
 // One device, as one driver reaches it.
 typedef struct {
     const Driver *driver;
@@ -32,6 +38,7 @@ typedef struct {
     bool dependent_launch; // a kernel can start before its predecessor ends
     bool bulk_copy, wgmma;
     bool reads_pinned; // kernels can address pinned host memory
+    Crowd crowd;       // set by runtime/tuning.c
 } Adapter;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "args/wgmma_attention.h"
 #include "ops/heads.h"
 #include "ops/ops.h"
+#include "ops/row_multiply.h"
 
 #define LARGEST_TILE_HEAD 256
 #define WGMMA_ROWS 128
@@ -60,14 +61,17 @@ static bool eights_aligned(const View *v) {
     return is_block_format(v->format) || (v->extent[0] % 8 == 0 && rows_aligned(v, 16));
 }
 
-static bool suits_tiles(const Builder *b, const Node *node, const View *queries) {
+static bool suits_halves(const Node *node, const View *queries) {
     const View *s = node->sources;
     for (int i = KEYS; i <= VALUES; i++)
         if ((s[i].format != FORMAT_F16 && !is_block_format(s[i].format)) || !eights_aligned(&s[i]) ||
             s[i].extent[0] > LARGEST_TILE_HEAD)
             return false;
-    return b->adapter->matrix && s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) &&
-           rows_aligned(&node->result, 16);
+    return s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) && rows_aligned(&node->result, 16);
+}
+
+static bool suits_tiles(const Builder *b, const Node *node, const View *queries) {
+    return b->adapter->matrix && suits_halves(node, queries);
 }
 
 // True if the view is whole rows of the cache that the job writes, in halves.
@@ -123,6 +127,35 @@ static bool emit_plain(Builder *b, const Node *node, const View *queries) {
                        .threads = threads,
                        .shared_bytes = (threads / 32 + threads + queries->extent[0]) * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+static u64 query_rows(const Node *node) {
+    return node->sources[QUERIES].extent[1] * node->sources[QUERIES].extent[2] / node->sources[KEYS].extent[2];
+}
+
+static Grid row_grid(const Adapter *adapter, const Node *node) {
+    const View *keys = &node->sources[KEYS];
+    const u64 key_size = round_up(keys->extent[0], PANEL), value_size = round_up(node->result.extent[0], VALUE_SLICE);
+    return (Grid){.groups = divide_up(query_rows(node), ATTENTION_ROWS) * keys->extent[2] * keys->extent[3],
+                  .threads = value_size / VALUE_SLICE * ATTENTION_ROWS,
+                  .shared_bytes = ATTENTION_ROWS * key_size * 2 +
+                                  (key_size + value_size) / PANEL * PANEL_BYTES(has_row_multiply(adapter)) + 16,
+                  .registers = row_multiply_registers(adapter)};
+}
+
+// Even with no matrix unit, it saves a GPU from reading the caches once for each query.
+static bool suits_rows(const Adapter *adapter, const Node *node, const View *queries) {
+    return !adapter->is_cpu && suits_halves(node, queries) && queries->extent[1] >= 8 &&
+           row_grid(adapter, node).shared_bytes <= adapter->group_shared_bytes - KIB(1);
+}
+
+static bool emit_row_attention(Builder *b, const Node *node, const View *queries) {
+    const View *mask = &node->sources[MASK];
+    AttentionArgs args = start_attention(b, "row_attention", node, queries);
+    args.row_tiles = (u32)divide_up(query_rows(node), ATTENTION_ROWS);
+    constant(b, "MASK_ALIGNED", mask->format && args.key_count % PANEL == 0 && rows_aligned(mask, 16));
+    define_row_multiply(b);
+    return submit_launch(b, row_grid(b->adapter, node), &args, sizeof args);
 }
 
 // Returns the shared memory that the heads take.
@@ -247,6 +280,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
         queries.offset = work[QUERIES].result.offset = made.offset;
         if (!emit_heads(b, work, MAX_JOBS)) return false;
     }
+    if (!b->adapter->matrix && suits_rows(b->adapter, node, &queries)) return emit_row_attention(b, node, &queries);
     if (!suits_tiles(b, node, &queries)) return emit_plain(b, node, &queries);
     return suits_wgmma(b, node) ? emit_wgmma(b, node, &queries) : emit_tiles(b, node, &queries, NULL);
 }

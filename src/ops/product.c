@@ -1,5 +1,6 @@
 #include "ops/product.h"
 
+#include "driver/tier.h"
 #include "ops/ops.h"
 #include "ops/steps.h"
 
@@ -214,6 +215,9 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
+    if (has_row_multiply(b->adapter) && (p->routes ? wide : p->columns > NARROW_COLUMNS) &&
+        (!p->dense || weights->format == FORMAT_F16) && !needs_finer_input(p->first, RANK_F16))
+        return emit_row_product(b, p);
     if (!b->adapter->matrix || !wide || needs_finer_input(p->first, RANK_F16) ||
         (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
         return p->dense && !p->routes && p->columns >= NARROW_COLUMNS ? emit_float_product(b, p) : emit_matvec(b, p);

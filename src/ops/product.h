@@ -50,4 +50,5 @@ bool has_aligned_runs(const View *view);
 bool emit_matvec(Builder *b, Product *p);
 bool emit_narrow_product(Builder *b, const Product *p);
 bool emit_tile_product(Builder *b, const Product *p);
+bool emit_row_product(Builder *b, const Product *p);
 bool emit_float_product(Builder *b, const Product *p);

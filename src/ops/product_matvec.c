@@ -62,8 +62,8 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
 // Several work-groups on each unit hide the latency of direct loads.
 static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
     const u64 limit = smaller(adapter->group_shared_bytes, KIB(48)) - BASELINE_EXCHANGE, bands = product_bands(p, 1);
-    s.shares = clamped(divide_up(4 * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
-    s.warps = adapter->is_cpu ? 1 : smaller(power_of_two_from(share_bands(p, &s) * p->tiles), 8);
+    s.shares = clamped(divide_up(adapter->crowd.groups * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
+    s.warps = smaller(power_of_two_from(share_bands(p, &s) * p->tiles), adapter->crowd.warps);
     s.warps = larger(s.warps, divide_up(p->slots * p->band_height, 32));
     s.staged &= record_bytes(p) + KIB(8) <= limit;
     while (!fits(p, &s, limit) && s.shares < bands) s.shares = smaller(2 * s.shares, bands);

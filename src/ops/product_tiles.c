@@ -1,5 +1,6 @@
 // Launches the products that cut their results into tiles.
 #include "args/dense_product.h"
+#include "ops/row_multiply.h"
 #include "ops/tiling.h"
 
 #define THREADS 128
@@ -121,6 +122,27 @@ bool emit_tile_product(Builder *b, const Product *p) {
     if (!(mapped ? submit_dense(b, p, grid, &args) : submit_launch(b, grid, &args, sizeof args))) return false;
     if (p->routes) b->last_route.end = b->launches.count;
     return sum_splits(b, p, &t, &w);
+}
+
+// A thread has registers for 64 sums. Shared memory holds the panels, and at the end 16 sums for each of its rows.
+bool emit_row_product(Builder *b, const Product *p) {
+    const u64 sides = p->gated ? 2 : 1;
+    const u64 columns = p->routes ? divide_up(p->batches, p->weights[0].extent[2]) : p->columns;
+    const Tiling t = {.multipliers = ROW_PRODUCT_THREADS / 32 * sides,
+                      .bands = 2,
+                      .width = clamped(power_of_two_from(columns), PANEL, 64 / sides),
+                      .splits = 1};
+    Workspace w;
+    if (!prepare_tiles(b, p, &t, PACK_HALVES, &w)) return false;
+    ProductArgs args;
+    start_tiles(b, "row_product", p, &t, &w, &args);
+    define_row_multiply(b);
+    const Grid grid = {.groups = item_count(p, &t, &w),
+                       .threads = ROW_PRODUCT_THREADS,
+                       .shared_bytes = sides * PANEL * ROW_PRODUCT_THREADS * sizeof(float),
+                       .registers = row_multiply_registers(b->adapter)};
+    if (p->routes) b->last_route.end = b->launches.count + 1;
+    return submit_launch(b, grid, &args, sizeof args);
 }
 
 // Shared memory holds a chunk of each row and column, and at the end the warps' sums.

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "driver/tier.h"
+#include "runtime/tuning.h"
 #include "trace/trace.h"
 
 // Fastest first.
@@ -47,6 +48,7 @@ static void add_device(const Adapter *adapter) {
     device->adapter = *adapter;
     device->adapter.label = device->name;
     apply_settings(&device->adapter);
+    device->adapter.crowd = tuned_crowd(&device->adapter);
     heap_init(&device->heap, &device->adapter);
 }
 
