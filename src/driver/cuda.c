@@ -151,6 +151,7 @@ static void bind_quietly(const Adapter *adapter) { cu.cuCtxSetCurrent(((Card *)a
 
 static void release(Adapter *adapter, Memory *memory) {
     bind_quietly(adapter);
+    cu.cuCtxSynchronize(); // freeing is not promised to wait for work that uses the memory
     if (memory->host) cu.cuMemFreeHost(memory->host);
     else cu.cuMemFree_v2(memory->address);
 }

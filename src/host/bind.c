@@ -42,7 +42,7 @@ bool host_bind(Symbols symbols) {
     host.has_registry = !find_all(symbols, REGISTRY_FUNCTIONS(NAME), &host.registry);
     host.api_version = find_api_version(symbols);
 
-    const char *version = host.ggml.version();
+    const char *version = host.ggml.version() ? host.ggml.version() : "0 (unnumbered)";
     const char *fault =
         host.api_version < 2 || host.api_version > NEWEST_KNOWN_API ? "its backend API version" : host_measure(symbols);
     if (fault)
