@@ -1,7 +1,7 @@
 # Kiln's entry points. Each one installs what it needs under .deps; CMake does the building.
 #
 #   make          build/libggml-kiln.so, build/libggml-kiln-preload.so and build/kiln
-#   make install  put them in PREFIX/lib/ggml-kiln, and link PREFIX/bin/kiln  [PREFIX=/usr/local] [DESTDIR=folder]
+#   make install  install them, with the header and the manual  [PREFIX=/usr/local] [DESTDIR=folder]
 #   make dist     the wheel and two archives, one with NVRTC, in build/dist
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
@@ -66,6 +66,7 @@ bench-ops: all prefix-llama
 # clang-tidy needs the generated sources, and mypy the packages that the scripts import.
 lint: $(MODEL_PACKAGES) $(call pip,ruff mypy hatchling) with-tests
 	$(PY) -m tools.layers
+	$(PY) -m tools.chart --check
 	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format --dry-run -Werror
 	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy -p build --quiet --warnings-as-errors='*'
 	$(PY) -m ruff check

@@ -4,6 +4,7 @@
 //   KILN_STAND_IN_FAULT       "module": none loads; "device": it is lost once a kernel has been launched;
 //                             "update": the driver is a newer one;
 //                             "peer": copies between cards are lost
+//   KILN_STAND_IN_CUDA_12     if set, the driver is 12.9 and not 13.0
 //   KILN_STAND_IN_CARDS       "2" for two
 #include "driver/cuda_api.h"
 
@@ -74,7 +75,9 @@ int cuGetExportTable(const void **table, const void *id) {
     return INVALID_VALUE;
 }
 
-int cuDriverGetVersion(int *version) { return give_number(version, has_fault("update") ? 13010 : 13000); }
+int cuDriverGetVersion(int *version) {
+    return give_number(version, getenv("KILN_STAND_IN_CUDA_12") ? 12090 : has_fault("update") ? 13010 : 13000);
+}
 int cuDeviceGetCount(int *count) { return give_number(count, getenv("KILN_STAND_IN_CARDS") ? 2 : 1); }
 int cuDeviceCanAccessPeer(int *able, int device, int peer) { return give_number(able, device != peer); }
 int cuDeviceGet(int *device, int index) { return give_number(device, index); }
