@@ -87,7 +87,11 @@ static void device_clear(void *host_buffer, u8 value) {
     buffer_fill(buffer, 0, value, buffer->memory.size);
 }
 
-static void *pinned_base(void *host_buffer) { return own_buffer(host_buffer)->memory.host; }
+// No driver promises an alignment, and the host aborts without it.
+static void *pinned_base(void *host_buffer) {
+    char *start = own_buffer(host_buffer)->memory.host;
+    return start + -(uintptr_t)start % BUFFER_ALIGNMENT;
+}
 
 static void pinned_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
     (void)host_buffer;
@@ -105,12 +109,13 @@ static void pinned_read(void *host_buffer, const HostTensor *tensor, void *data,
 }
 
 static void pinned_clear(void *host_buffer, u8 value) {
-    memset(pinned_base(host_buffer), value, own_buffer(host_buffer)->memory.size);
+    memset(own_buffer(host_buffer)->memory.host, value, own_buffer(host_buffer)->memory.size);
 }
 
 // Memory that cannot be pinned is only slower, so the host's own serves then.
 static void *allocate_buffer(BufferType *type, size_t size) {
-    Buffer *buffer = buffer_create(&type->device->heap, size, type->pinned);
+    Buffer *buffer =
+        buffer_create(&type->device->heap, type->pinned ? larger(size, size + BUFFER_ALIGNMENT) : size, type->pinned);
     if (!buffer)
         return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
     Table table = {0};
@@ -127,7 +132,7 @@ static void *allocate_buffer(BufferType *type, size_t size) {
 }
 
 static const char *type_name(BufferType *type) { return type->pinned ? "KILN_Host" : type->device->name; }
-static size_t type_alignment(BufferType *type) { return type->pinned ? 64 : BUFFER_ALIGNMENT; }
+static size_t type_alignment(void) { return BUFFER_ALIGNMENT; }
 static size_t type_largest(BufferType *type) { return largest_buffer(type->device); }
 static bool type_is_host(BufferType *type) { return type->pinned; }
 
