@@ -6,6 +6,7 @@
 #include "host/translate.h"
 
 #define LEAST_OFFLOADED_TOKENS 32
+#define LEAST_OFFLOADED_VALUES 65536 // more than one token's heads hold
 
 static const char *device_name(HostDevice *object) { return object->device->name; }
 static const char *device_description(HostDevice *object) { return object->device->adapter.name; }
@@ -43,12 +44,15 @@ static bool supports_op(HostDevice *object, const HostTensor *tensor) {
     return !refusal;
 }
 
-// Asked of ops whose weights are in host memory. Only a product with a batch of tokens repays their copy.
+// Asked of ops whose weights are in host memory. A batch of tokens repays a matrix's copy. Gains and biases follow a
+// batch too, which would otherwise go to the host and back for them.
 static bool wants_op(HostDevice *object, const HostTensor *tensor) {
     const char *op = host.ggml.op_name(tensor->op);
     const bool routed = !strcmp(op, "MUL_MAT_ID");
+    const i64 *extent = tensor->extent, rows = extent[1] * extent[2] * extent[3];
     (void)object;
-    return (routed || !strcmp(op, "MUL_MAT")) && tensor->extent[routed ? 2 : 1] >= LEAST_OFFLOADED_TOKENS;
+    if (routed || !strcmp(op, "MUL_MAT")) return extent[routed ? 2 : 1] >= LEAST_OFFLOADED_TOKENS;
+    return strcmp(op, "GET_ROWS") != 0 && rows >= LEAST_OFFLOADED_TOKENS && rows * extent[0] >= LEAST_OFFLOADED_VALUES;
 }
 
 static HostEvent *new_event(HostDevice *object) {

@@ -345,6 +345,9 @@ static void offloading(const void *params) {
         Tensor *routed = ggml_mul_mat_id(ctx, experts, ggml_reshape_3d(ctx, x, 64, 1, tokens), ids);
         CHECK(ggml_backend_dev_offload_op(subject.device, ggml_mul_mat(ctx, w, x)) == (tokens > 1));
         CHECK(ggml_backend_dev_offload_op(subject.device, routed) == (tokens > 1));
+        Tensor *gained =
+            ggml_mul(ctx, ggml_new_tensor_3d(ctx, F32, 128, 64, tokens), ggml_new_tensor_1d(ctx, F32, 128));
+        CHECK(ggml_backend_dev_offload_op(subject.device, gained) == (tokens > 1));
         CHECK(
             !ggml_backend_dev_offload_op(subject.device, ggml_get_rows(ctx, w, ggml_new_tensor_1d(ctx, I32, tokens))));
     }
