@@ -7,6 +7,14 @@
 // A warp is 32 consecutive threads on every device. Without SUBGROUPS its lanes exchange values through local memory,
 // so a kernel that serves the baseline tier reaches each lane function with its whole work-group.
 
+// The driver's answer to a compiler that cannot give this kernel real sub-groups. The matrix tier needs them.
+#if defined(WITHOUT_SUBGROUPS) && !MATRIX
+#undef SUBGROUPS
+#undef SUBGROUP_WIDTH
+#define SUBGROUPS 0
+#define SUBGROUP_WIDTH 0
+#endif
+
 // For an index that chooses code. Intel's CPU compiler gets such a loop wrong if it stays one.
 #define SPECIALIZED(i, count) _Pragma("unroll") for (u32 i = 0; i < (u32)(count); i++)
 #define ROLLED(i, count) _Pragma("unroll 1") for (u32 i = 0; i < (u32)(count); i++)

@@ -173,13 +173,27 @@ static bool wait_for_event(Queue *queue, Event *event) {
 
 static bool finish_event(Event *event) { return !event->marker || CALL(clWaitForEvents, 1, &event->marker); }
 
-static void log_build_failure(const Adapter *adapter, cl_program program, const char *name) {
+// The caller frees it.
+static char *build_log(const Adapter *adapter, cl_program program) {
     cl_device_id id = ((OpenclDevice *)adapter->state)->id;
     size_t size = 0;
     cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *log = allocate_zeroed(size + 1, 1);
+    if (log) cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    return log;
+}
+
+// Intel's CPU compiler emulates the sub-groups of a kernel that it cannot vectorize, and then gets some shuffles wrong.
+static bool emulates_subgroups(const Adapter *adapter, cl_program program) {
+    char *log = adapter->is_cpu && adapter->subgroup_width ? build_log(adapter, program) : NULL;
+    const bool emulates = log && strstr(log, "was not vectorized");
+    free(log);
+    return emulates;
+}
+
+static void log_build_failure(const Adapter *adapter, cl_program program, const char *name) {
+    char *log = build_log(adapter, program);
     if (!log) return;
-    cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
     log_error("the OpenCL driver of %s could not compile %s; update it, or try GGML_KILN_DISABLE=matrix,subgroups. It "
               "said:\n%s",
               adapter->name, name, log);
@@ -196,6 +210,10 @@ static bool compile(Adapter *adapter, const char *name, const char *source, Bina
     char options[128];
     snprintf(options, sizeof options, "%s%s", device->build_options, doubles ? " -cl-intel-256-GRF-per-thread" : "");
     bool ok = !cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);
+    if (ok && emulates_subgroups(adapter, program)) {
+        snprintf(options, sizeof options, "%s -DWITHOUT_SUBGROUPS", device->build_options);
+        ok = !cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);
+    }
     if (!ok) log_build_failure(adapter, program, name);
     ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, NULL) &&
          (binary->bytes = allocate_zeroed(binary->size, 1)) &&

@@ -72,6 +72,13 @@ static void three_biased_products(Graph *g, Tensor *x, Type type) {
     }
 }
 
+// Intel's CPU compiler cannot vectorize the one-token kernel for this.
+static void biased_gate_and_up(Graph *g, Tensor *x, Type type) {
+    Tensor *gate = biased(g, ggml_mul_mat(g->ctx, kept(g, STATE, type, DIMS(WIDTH, 32), -0.1F, 0.1F), x));
+    Tensor *up = biased(g, ggml_mul_mat(g->ctx, kept(g, STATE, type, DIMS(WIDTH, 32), -0.1F, 0.1F), x));
+    expect(g, biased(g, ggml_swiglu_split(g->ctx, gate, up)));
+}
+
 // Each product dies before the next, so the allocator gives all three one address.
 static void siblings_share_address(Graph *g, Tensor *x, Type type) {
     Tensor *n = normed(g, x);
@@ -207,6 +214,7 @@ static const Fusion fusions[] = {
     {"norm-times-input", norm_times_input, Q8_0, 1, 3},
     {"qkv", qkv, Q4_K, 1},
     {"three-biased-products", three_biased_products, Q8_0, 1, 3},
+    {"biased-gate-and-up", biased_gate_and_up, Q4_0, 2, 1},
     {"siblings-share-address", siblings_share_address, Q8_0, 1},
     {"whisper-qkv", whisper_qkv, F16, 1},
     {"whisper-qkv", whisper_qkv, Q5_1, 1, .flags = LARGE},
