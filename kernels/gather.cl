@@ -160,8 +160,20 @@ INLINE float relative_bias(const GatherArgs *a, Env env, Place place) {
     return load_x(a, env, place) + load_y(a, env, column) + load_float(env, &a->z, row);
 }
 
+// Sums the streams along dimension 1, each times y, or if the word says so its sigmoid. The number scales the sum.
+INLINE float weighed_streams(const GatherArgs *a, Env env, Place place) {
+    float total = 0;
+    for (; place.i[1] < a->x_extent[1]; place.i[1]++) {
+        const float y = load_y(a, env, place);
+        total = fma(load_x(a, env, place), a->words[0] ? 1 / (1 + exp(-y)) : y, total);
+    }
+    return total * a->numbers[0];
+}
+
+// Without a mixture y, each stream keeps to itself.
 INLINE float mixed_streams(const GatherArgs *a, Env env, Place place) {
-    return fma(load_float(env, &a->z, place), load_float(env, &a->w, place), outer_products(a, env, place));
+    const float kept = Y_FORMAT ? outer_products(a, env, place) : load_x(a, env, place);
+    return fma(load_float(env, &a->z, place), load_float(env, &a->w, place), kept);
 }
 
 // Sums the copies of the result's shape that tile x.

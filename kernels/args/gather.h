@@ -22,6 +22,7 @@
     ROW(REUNITED, reunited) \
     ROW(RELATIVE, relative_rows) \
     ROW(BIASED,   relative_bias) \
+    ROW(WEIGHED,  weighed_streams) \
     ROW(MIXED,    mixed_streams) \
     ROW(FOLDED,   folded) \
     ROW(CLAIMED,  claimed_rows) \

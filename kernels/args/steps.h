@@ -12,6 +12,7 @@
     ROW(MUL,         BINARY, 0, x * y) \
     ROW(DIV,         BINARY, 0, x / y) \
     ROW(SILU_BACK,   BINARY, 0, x * sigmoid(y) * (1 + y * sigmoid(-y))) \
+    ROW(SIGMOID_BACK, BINARY, 0, x * sigmoid(y) * sigmoid(-y)) \
     ROW(SCALE,       UNARY,  2, x * p + q) \
     ROW(CLAMP,       UNARY,  2, fmax(fmin(x, q), p)) \
     ROW(LEAKY_RELU,  UNARY,  1, x > 0 ? x : x * p) \

@@ -80,7 +80,7 @@ INLINE void quantize_ternary(u32 format, GLOBAL u8 *block, const float *v) {
 }
 
 // Halves round up, but a subnormal stays one, and all from 248 on become the largest value.
-INLINE u32 to_e4m3(float x) {
+INLINE u32 e4m3_scale(float x) {
     if (x < 0x1p-6f) return min((u32)(x * 512 + 0.5f), 7u);
     return x < 248 ? ((as_uint(x) >> 19) + 1) / 2 - (120 << 3) : 126;
 }
@@ -91,7 +91,7 @@ INLINE void quantize_e2m1(u32 format, GLOBAL u8 *block, const float *v) {
     ROLLED(group, shape_of(format).head) {
         const float peak = fabs(peak_of(v + group * length, length));
         block[group] =
-            (u8)(format == FORMAT_MXFP4 ? max(as_uint(peak) >> 23, 2u) - 2 : to_e4m3(exact_quotient(peak, 6)));
+            (u8)(format == FORMAT_MXFP4 ? max(as_uint(peak) >> 23, 2u) - 2 : e4m3_scale(exact_quotient(peak, 6)));
         const float scale = block_scale(format, block, 0, group).scale;
         ROLLED(n, length) {
             const u32 i = group * length + n;

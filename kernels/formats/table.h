@@ -2,7 +2,8 @@
 #pragma once
 
 // Name, bytes.
-#define DENSE_FORMATS(ROW) ROW(F32, 4) ROW(F16, 2) ROW(BF16, 2) ROW(I8, 1) ROW(I16, 2) ROW(I32, 4) ROW(I64, 8)
+#define DENSE_FORMATS(ROW)                                                                                             \
+    ROW(F32, 4) ROW(F16, 2) ROW(BF16, 2) ROW(F8_E4M3, 1) ROW(I8, 1) ROW(I16, 2) ROW(I32, 4) ROW(I64, 8)
 
 // A block is a head of scales, one or two planes of bit fields, and a tail of scales. A weight's fields, put through
 // the codebook if there is one, give its unsigned level, and weight = scale * (level - zero) + addend.

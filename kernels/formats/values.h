@@ -1,7 +1,20 @@
 // Reads and writes the values of a row, in any format.
 #include "formats/blocks.h"
 
+// Read as the top of a half, with a bit put in after its sign, the value is 256 times too small. It has no infinity.
+INLINE float from_e4m3(u32 byte) {
+    return (byte & 127) == 127 ? as_float(0x7fc00000) : 256 * low_half(((byte & 255) + (byte & 128)) << 7);
+}
+
+// To the nearest, or the even one of two. What is out of range becomes 448.
+INLINE u32 to_e4m3(float v) {
+    const float size = fmin(fabs(v), 448.0f);
+    const u32 bits = as_uint(size), normal = ((bits + 0x7ffff + (bits >> 20 & 1)) >> 20) - (120 << 3);
+    return v != v ? 127 : as_uint(v) >> 31 << 7 | (size < 0x1p-6f ? (u32)rint(size * 512) : normal);
+}
+
 INLINE float load_dense(u32 format, GLOBAL const u8 *p) {
+    if (format == FORMAT_F8_E4M3) return from_e4m3(*p);
     if (format == FORMAT_F16) return load_half(p);
     if (format == FORMAT_BF16) return as_float(load_u16(p) << 16);
     if (format == FORMAT_I8) return (float)*(GLOBAL const i8 *)p;
@@ -23,6 +36,7 @@ INLINE u32 to_operands(float low, float high) {
 INLINE void store_dense(u32 format, GLOBAL u8 *p, float v) {
     if (format == FORMAT_F16) *(GLOBAL u16 *)p = (u16)to_halves(v, 0);
     else if (format == FORMAT_BF16) *(GLOBAL u16 *)p = (u16)to_bfloat(v);
+    else if (format == FORMAT_F8_E4M3) *p = (u8)to_e4m3(v);
     else if (format == FORMAT_I8) *(GLOBAL i8 *)p = (i8)v;
     else if (format == FORMAT_I16) *(GLOBAL short *)p = (short)v;
     else if (format == FORMAT_I32) *(GLOBAL i32 *)p = (i32)v;
@@ -45,6 +59,8 @@ INLINE void load_run(u32 format, GLOBAL const u8 *row, u32 first, u32 count, flo
             const float4 four = ((GLOBAL const float4 *)p)[i];
             UNROLLED(j, 4) v[4 * i + j] = float_of(four, j);
         }
+    } else if (format == FORMAT_F8_E4M3) {
+        UNROLLED(i, count) v[i] = from_e4m3(load_u32(p + i / 4 * 4) >> i % 4 * 8);
     } else if (is_dense(format)) {
         uint4 pairs = make_uint4(0u, 0u, 0u, 0u);
         if (count == 8) {

@@ -1,5 +1,6 @@
 #include "graph/format.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/half.h"
@@ -28,6 +29,8 @@ float float_at(Format format, const void *bytes) {
         float value;
     } v = {0};
     memcpy(&v, bytes, format_bytes(format, 1));
+    if (format == FORMAT_F8_E4M3)
+        return (v.bits & 127) == 127 ? NAN : 256 * half_to_float((u16)((v.bits + (v.bits & 128)) << 7));
     if (format == FORMAT_BF16) v.bits <<= 16;
     return format == FORMAT_F16 ? half_to_float((u16)v.bits) : v.value;
 }

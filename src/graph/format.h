@@ -20,9 +20,9 @@ typedef struct {
 LevelTable *format_table(Format format);
 
 static inline bool is_block_format(Format format) { return format > FORMAT_I64; }
-static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_BF16; }
+static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_F8_E4M3; }
 
-// The F32, F16 or BF16 value at that address.
+// The value of a float format at that address.
 float float_at(Format format, const void *bytes);
 
 // Of `count` values, in whole blocks.

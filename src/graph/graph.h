@@ -54,7 +54,7 @@
     ROW(WIN_UNPART,        gather,     1, 1) \
     ROW(GET_REL_POS,       gather,     1, 0) \
     ROW(ADD_REL_POS,       gather,     3, 1) \
-    ROW(DSV4_HC_PRE,       gather,     2, 0) \
+    ROW(DSV4_HC_PRE,       gather,     2, 2) \
     ROW(DSV4_HC_POST,      gather,     4, 0) \
     ROW(REPEAT_BACK,       gather,     1, 0) \
     ROW(GET_ROWS_BACK,     gather,     2, 0) \
@@ -78,6 +78,7 @@
     ROW(SOLVE_TRI,         solve,      2, 0) \
     ROW(DSV4_HC_COMB,      balance,    3, 2) \
     ROW(LIGHTNING_INDEXER, indexer,    4, 0) \
+    ROW(TOP_K_MASK,        picks,      5, 0) \
     ROW(ROPE,              rope,       3, 16) \
     ROW(ROPE_BACK,         rope,       3, 16) \
     ROW(HADAMARD,          hadamard,   1, 0) \

@@ -33,7 +33,7 @@ bool is_contiguous(const View *v) {
 bool rows_aligned(const View *v, u64 bytes) {
     for (int d = 1; d < 4; d++)
         if (v->extent[d] > 1 && v->stride[d] % bytes) return false;
-    return has_dense_rows(v) && v->offset % bytes == 0;
+    return has_dense_rows(v) && v->offset % bytes == 0 && (v->format != FORMAT_F8_E4M3 || v->extent[0] % bytes == 0);
 }
 
 View reshaped(const View *v, const u64 extent[4]) {

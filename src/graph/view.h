@@ -42,7 +42,7 @@ static inline bool same_value(const View *a, const View *b) { return a->producer
 bool has_dense_rows(const View *v);
 bool is_contiguous(const View *v);
 
-// Every row is dense and starts at a multiple of `bytes`.
+// Every row is dense and starts at a multiple of `bytes`. A row of 8-bit floats also ends at one.
 bool rows_aligned(const View *v, u64 bytes);
 
 // A contiguous view with other extents.

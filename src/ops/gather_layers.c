@@ -48,14 +48,16 @@ static View widened(const View *matrix, int axis) {
     return view;
 }
 
-// A weighted sum of each token's residual streams, which is an outer product with one row.
+// A sum of each token's residual streams, with a weight for each stream or a gate for each value. Older hosts leave the
+// scale at zero.
 bool read_stream_sum(const Node *node, Gather *g) {
     const u64 *x = node->sources[0].extent;
-    g->kind = GATHER_OUTER;
-    g->args.words[2] = g->args.words[3] = 1;
-    g->y = widened(&g->y, 0), g->result = widened(&g->result, 1);
-    return x[3] == 1 && has_extents(&node->sources[1], x[1], x[2], 1, 1) &&
-           has_extents(&node->result, x[0], x[2], 1, 1);
+    const i32 gated = node->parameters[1];
+    g->kind = GATHER_WEIGHED;
+    g->args.words[0] = gated, g->args.numbers[0] = gated || node->parameters[0] ? float_parameter(node, 0) : 1;
+    g->y = gated ? g->y : widened(&g->y, 0), g->result = widened(&g->result, 1);
+    return (u32)gated <= 1 && x[3] == 1 && has_extents(&node->result, x[0], x[2], 1, 1) &&
+           (gated ? same_extents(&g->x, &g->y) : has_extents(&node->sources[1], x[1], x[2], 1, 1));
 }
 
 // Each new stream is a mixture of the old ones, plus its share of the layer's output.
@@ -68,5 +70,5 @@ bool read_stream_mix(const Node *node, Gather *g) {
     g->x = s[STREAMS], g->y = s[MIXTURE], g->z = widened(&s[OUTPUT], 1), g->w = widened(&s[SHARES], 0);
     return s[OUTPUT].format == FORMAT_F32 && node->result.extent[3] == 1 && same_extents(&s[STREAMS], &node->result) &&
            has_extents(&s[OUTPUT], width, tokens, 1, 1) && has_extents(&s[SHARES], streams, tokens, 1, 1) &&
-           has_extents(&s[MIXTURE], streams, streams, tokens, 1);
+           (!s[MIXTURE].format || has_extents(&s[MIXTURE], streams, streams, tokens, 1));
 }

@@ -18,7 +18,7 @@ static const char *step_refusal(const Node *node) {
     const View *x = &node->sources[0], *y = &node->sources[1];
     if (!is_float_format(node->result.format) || !is_float_format(x->format) ||
         (y->format && !is_float_format(y->format)))
-        return "elementwise ops take F32, F16 and BF16";
+        return "elementwise ops take floats";
     if (node->op == OP_ADD_ID && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
     return same_extents(x, &node->result) ? NULL : "its result has an unexpected shape";
 }

@@ -9,8 +9,8 @@ typedef struct {
 } Family;
 
 extern const Family map_family, rows_family, sort_family, patch_family, gather_family, recurrence_family,
-    regrouped_family, paired_family, scan_family, solve_family, balance_family, indexer_family, rope_family,
-    hadamard_family, product_family, attention_family;
+    regrouped_family, paired_family, scan_family, solve_family, balance_family, indexer_family, picks_family,
+    rope_family, hadamard_family, product_family, attention_family;
 
 const Family *family_of(Op op);
 

@@ -23,7 +23,7 @@ static const char *group_norm_refusal(const Node *node) {
 static const char *refusal(const Node *node) {
     const View *source = &node->sources[0], *result = &node->result;
     if (!is_float_format(source->format) || result->format != (node->op == OP_ARGMAX ? FORMAT_I32 : source->format))
-        return "it takes F32, F16 and BF16";
+        return "it takes floats";
     if (!has_dense_rows(source)) return "its rows are not dense, which the host takes for granted";
     if (!view_elements(source) || view_rows(source) > INT32_MAX) return "it has no values, or 2^31 rows or more";
     if (node->op == OP_GROUP_NORM) return group_norm_refusal(node);

@@ -12,8 +12,7 @@ static const u8 KINDS[OP_COUNT] = {[OP_RMS_NORM] = ROWS_RMS_NORM, [OP_NORM] = RO
 
 static const char *refusal(const Node *node) {
     const View *mask = &node->sources[1], *sinks = &node->sources[2];
-    if (!is_float_format(node->sources[0].format) || !is_float_format(node->result.format))
-        return "it takes F32, F16 and BF16";
+    if (!is_float_format(node->sources[0].format) || !is_float_format(node->result.format)) return "it takes floats";
     if (mask->format && (!is_float_format(mask->format) || !has_dense_rows(mask)))
         return "its mask is not dense floats";
     if (sinks->format && (sinks->format != FORMAT_F32 || !has_dense_rows(sinks))) return "its sinks are not dense F32";
