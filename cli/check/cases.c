@@ -58,6 +58,8 @@ static void sort(Sheet *s, Format format) {
 
 static void windows(Sheet *s, Format format) {
     NODE(s, SSM_CONV, FLOATS(70, 9, 2), sheet_tensor(s, format, EXTENTS(12, 70, 2)), FLOATS(4, 70));
+    NODE(s, COL2IM_1D, FLOATS(19, 3), FLOATS(15, 9));
+    set_parameter(s, 0, 2), set_parameter(s, 1, 3), set_parameter(s, 2, 1);
     NODE(s, CONCAT, FLOATS(100, 5), FLOATS(33, 5), FLOATS(67, 5));
 }
 
@@ -78,6 +80,31 @@ static void iterations(Sheet *s, Format format) {
 static void indexer(Sheet *s, Format format) {
     NODE(s, LIGHTNING_INDEXER, FLOATS(150, 3), FLOATS(64, 8, 3), sheet_tensor(s, format, EXTENTS(64, 1, 150)),
          FLOATS(8, 3), sheet_tensor(s, FORMAT_F16, EXTENTS(150, 3)));
+}
+
+static void streams(Sheet *s, Format format) {
+    const View x = sheet_tensor(s, format, EXTENTS(70, 4, 3));
+    NODE(s, DSV4_HC_PRE, FLOATS(70, 3), x, FLOATS(4, 3));
+    NODE(s, DSV4_HC_PRE, FLOATS(70, 3), x, like(s, x));
+    set_float_parameter(s, 0, 0.25f), set_parameter(s, 1, true);
+    NODE(s, DSV4_HC_POST, like(s, x), FLOATS(70, 3), x, FLOATS(4, 3), FLOATS(4, 4, 3));
+    NODE(s, DSV4_HC_POST, like(s, x), FLOATS(70, 3), x, FLOATS(4, 3));
+}
+
+static void gates(Sheet *s, Format format) {
+    const View x = sheet_tensor(s, format, EXTENTS(333, 2)), slope = NODE(s, SIGMOID_BACK, like(s, x), x, like(s, x));
+    NODE(s, SWIGLU_CLAMP, like(s, x), like(s, x), slope);
+    set_float_parameter(s, 1, 0.125f);
+}
+
+// Some picks and cells are out of range, and every third score is minus infinity. EXP makes the hidden cells finite.
+static void picks(Sheet *s, Format format) {
+    const View mask = sheet_tensor(s, format, EXTENTS(500, 3)), scores = FLOATS(60, 6);
+    for (u64 n = 0; n < view_elements(&scores); n += 3) set_value(s, &scores, n % 60, n / 60, 0, 0, -INFINITY);
+    const View cells = NODE(s, TOP_K_MASK, FLOATS(500, 6), mask, indices(s, 300, 6, 550));
+    const View blocks = NODE(s, TOP_K_MASK, FLOATS(500, 6), mask, indices(s, 20, 6, 70), scores, indices(s, 4, 60, 550),
+                             indices(s, 5, 6, 550));
+    NODE(s, EXP, like(s, cells), cells), NODE(s, EXP, like(s, blocks), blocks);
 }
 
 static void rotations(Sheet *s, Format format) {
@@ -130,12 +157,21 @@ static void weights_in(Sheet *s, Format format) {
 }
 
 static const Case CASES[] = {
-    {"op/elementwise", elementwise, FORMAT_F16, HALVES}, {"op/rows", rows, FORMAT_F32, EXACT},
-    {"op/reductions", reductions, FORMAT_F32, EXACT},    {"op/sort", sort, FORMAT_F32, 0},
-    {"op/windows", windows, FORMAT_F32, EXACT},          {"op/recurrence", recurrence, FORMAT_F32, EXACT},
-    {"op/iterations", iterations, FORMAT_F32, EXACT},    {"op/indexer", indexer, FORMAT_F16, HALVES},
-    {"op/rotations", rotations, FORMAT_F32, EXACT},      {"attention/F16", attention, FORMAT_F16, HALVES},
-    {"attention/Q8_0", attention, FORMAT_Q8_0, HALVES},  {"layer/feed-forward", feed_forward, FORMAT_Q4_K, BYTES},
+    {"op/elementwise", elementwise, FORMAT_F16, HALVES},
+    {"op/rows", rows, FORMAT_F32, EXACT},
+    {"op/reductions", reductions, FORMAT_F32, EXACT},
+    {"op/sort", sort, FORMAT_F32, 0},
+    {"op/windows", windows, FORMAT_F32, EXACT},
+    {"op/recurrence", recurrence, FORMAT_F32, EXACT},
+    {"op/iterations", iterations, FORMAT_F32, EXACT},
+    {"op/indexer", indexer, FORMAT_F16, HALVES},
+    {"op/streams", streams, FORMAT_F32, EXACT},
+    {"op/gates", gates, FORMAT_F32, EXACT},
+    {"op/picks", picks, FORMAT_F32, EXACT},
+    {"op/rotations", rotations, FORMAT_F32, EXACT},
+    {"attention/F16", attention, FORMAT_F16, HALVES},
+    {"attention/Q8_0", attention, FORMAT_Q8_0, HALVES},
+    {"layer/feed-forward", feed_forward, FORMAT_Q4_K, BYTES},
     {"layer/experts", experts, FORMAT_Q4_K, BYTES},
 };
 

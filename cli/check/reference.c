@@ -46,6 +46,30 @@ static double tap(const Row *r, u64 i, u64 k) { return at(r, 0, r->i1 + k, i, r-
 static double mixed(const Row *r, u64 i, u64 k) { return __builtin_parityll(i & k) ? -own(r, 0, k) : own(r, 0, k); }
 static double head_score(const Row *r, u64 i, u64 k) { return fmax(dot(r, k, r->i1, 0, i), 0) * own(r, 2, k); }
 
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double mixed_stream(const Row *r, u64 i, u64 k) { return at(r, 1, i, k, r->i2) * at(r, 3, r->i1, k, r->i2); }
+
+static double weighed_stream(const Row *r, u64 i, u64 k) {
+    const double gate = float_parameter(r->node, 0) * sigmoid(at(r, 1, i, k, r->i1));
+    return at(r, 0, i, k, r->i1) * (r->node->parameters[1] ? gate : at(r, 1, k, r->i1, 0));
+}
+
+static double new_stream(const Row *r, u64 i) {
+    const double old = r->sources[3].format ? sum_over(r, r->sources[1].extent[1], mixed_stream, i) : own(r, 1, i);
+    return old + at(r, 0, i, r->i2, 0) * at(r, 2, r->i1, r->i2, 0);
+}
+
+// The words are the stride, the channels and the padding.
+static double folded_column(const Row *r, u64 i, u64 k) {
+    const i32 *words = r->node->parameters;
+    const u64 taps = r->sources[0].extent[0] / words[1], n = i + words[2] - k * words[0];
+    return n < taps ? at(r, 0, r->i1 * taps + n, k, 0) : 0;
+}
+
+static double clamped_gate(double x, double y, double limit) {
+    return fmin(x, limit) * sigmoid(fmin(x, limit)) * copysign(fmin(fabs(y), limit), y);
+}
+
 static double rotated(const Row *r, u64 i) {
     const double angle =
         at(r, 1, r->i2, 0, 0) * pow(float_parameter(r->node, 5), -(double)(i & ~1u) / (double)r->length);
@@ -59,7 +83,13 @@ static double value_of(const Row *r, u64 i) {
     case OP_ADD: return own(r, 0, i) + own(r, 1, i);
     case OP_MUL: return own(r, 0, i) * own(r, 1, i);
     case OP_TANH: return tanh(own(r, 0, i));
-    case OP_SWIGLU: return own(r, 0, i) / (1 + exp(-own(r, 0, i))) * own(r, 1, i);
+    case OP_SWIGLU: return clamped_gate(own(r, 0, i), own(r, 1, i), INFINITY);
+    case OP_SWIGLU_CLAMP: return clamped_gate(own(r, 0, i), own(r, 1, i), float_parameter(r->node, 1));
+    case OP_SIGMOID_BACK: return own(r, 0, i) * sigmoid(own(r, 1, i)) * (1 - sigmoid(own(r, 1, i)));
+    case OP_EXP: return exp(own(r, 0, i));
+    case OP_DSV4_HC_PRE: return sum_over(r, x->extent[1], weighed_stream, i);
+    case OP_DSV4_HC_POST: return new_stream(r, i);
+    case OP_COL2IM_1D: return sum_over(r, x->extent[1], folded_column, i);
     case OP_GET_ROWS: return at(r, 0, i, (u64)at(r, 1, r->i1, 0, 0), 0);
     case OP_CONCAT: return i < x->extent[0] ? own(r, 0, i) : own(r, 1, i - x->extent[0]);
     case OP_SUM: return sum_over(r, x->extent[0], element, i);
@@ -95,6 +125,24 @@ static void argsort(const Row *r) {
         u64 rank = 0;
         FOR(k, r->length) rank += own(r, 0, k) < own(r, 0, i) || (own(r, 0, k) == own(r, 0, i) && k < i);
         r->out[rank] = (double)i;
+    }
+}
+
+static void reveal(const Row *r, double cell) {
+    if (cell < (double)r->length) r->out[(u64)cell] = own(r, 0, (u64)cell);
+}
+
+// With scores and blocks, or with neither.
+static void picked_cells(const Row *r) {
+    enum { PICKS = 1, SCORES, BLOCKS, EXTRAS };
+    const View *blocks = &r->sources[BLOCKS];
+    FOR(i, r->length) r->out[i] = -INFINITY;
+    FOR(n, r->sources[EXTRAS].extent[0]) reveal(r, own(r, EXTRAS, n));
+    FOR(n, r->sources[PICKS].extent[0]) {
+        const u64 pick = (u64)own(r, PICKS, n);
+        if (!blocks->format) reveal(r, (double)pick);
+        else if (pick < blocks->extent[1] && isfinite(own(r, SCORES, pick)))
+            FOR(k, blocks->extent[0]) reveal(r, at(r, BLOCKS, k, pick, 0));
     }
 }
 
@@ -149,14 +197,12 @@ static void attention(const Row *r) {
     }
 }
 
-static void (*const WHOLE_ROWS[OP_COUNT])(const Row *) = {[OP_RMS_NORM] = rms_norm,
-                                                          [OP_SOFT_MAX] = soft_max,
-                                                          [OP_SOFT_MAX_BACK] = soft_max_back,
-                                                          [OP_ARGSORT] = argsort,
-                                                          [OP_SOLVE_TRI] = solve,
-                                                          [OP_DSV4_HC_COMB] = balance,
-                                                          [OP_GATED_LINEAR_ATTN] = linear_attention,
-                                                          [OP_FLASH_ATTN_EXT] = attention};
+static void (*const WHOLE_ROWS[OP_COUNT])(const Row *) = {
+    [OP_RMS_NORM] = rms_norm,           [OP_SOFT_MAX] = soft_max,
+    [OP_SOFT_MAX_BACK] = soft_max_back, [OP_ARGSORT] = argsort,
+    [OP_TOP_K_MASK] = picked_cells,     [OP_SOLVE_TRI] = solve,
+    [OP_DSV4_HC_COMB] = balance,        [OP_GATED_LINEAR_ATTN] = linear_attention,
+    [OP_FLASH_ATTN_EXT] = attention};
 
 void compute_reference(Sheet *s) {
     double out[LONGEST_ROW];

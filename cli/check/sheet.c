@@ -42,6 +42,8 @@ void set_value(Sheet *s, const View *v, u64 i0, u64 i1, u64 i2, u64 i3, double v
     const float single = (float)value;
     if (v->format == FORMAT_I32) *(i32 *)p = (i32)value;
     else if (v->format == FORMAT_F16) *(u16 *)p = float_to_half(single);
+    else if (v->format == FORMAT_F8_E4M3)
+        *p = (u8)(signbit(single) ? 128 : 0) | (u8)(float_to_half(fabsf(single) / 256) >> 7);
     else memcpy(p, (const u8 *)(&single + 1) - v->stride[0], v->stride[0]); // BF16 is the upper half
 }
 

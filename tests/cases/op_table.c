@@ -4,3 +4,6 @@
 
 #define OP_NAME(name, ...) #name,
 const char *const kiln_ops[] = {STEP_OPS(OP_NAME) OTHER_OPS(OP_NAME) NULL};
+
+#define FORMAT_NAME(name, ...) #name,
+const char *const kiln_formats[] = {DENSE_FORMATS(FORMAT_NAME) BLOCK_FORMATS(FORMAT_NAME) NULL};

@@ -1,5 +1,6 @@
-// Kiln's table of ops is read in a file of its own, since its names clash with the suite's.
+// Kiln's tables are read in a file of their own, since their names clash with the suite's.
 #pragma once
 
-// Ends with NULL.
+// Each ends with NULL.
 extern const char *const kiln_ops[];
+extern const char *const kiln_formats[];
