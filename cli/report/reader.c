@@ -86,7 +86,7 @@ static bool bad_value(const Reader *r, size_t field, const char *value) {
 
 static bool begin_event(Reader *r, const char *kind) {
     r->event = (TraceEvent){0};
-    while (r->event.kind < TRACE_KIND_COUNT && strcmp(kind, TRACE_KIND_NAMES[r->event.kind]) != 0) r->event.kind++;
+    while (r->event.kind < TRACE_KIND_COUNT && strcasecmp(kind, TRACE_KIND_NAMES[r->event.kind]) != 0) r->event.kind++;
     return r->event.kind < TRACE_KIND_COUNT;
 }
 
@@ -103,17 +103,27 @@ static bool end_event(Reader *r) {
 
 typedef enum { RECORD_WHOLE, RECORD_LAST, RECORD_TOO_LONG } RecordEnd;
 
+// Spaces around a cell are dropped, unless they are within its quotes.
 static RecordEnd read_record(Reader *r, const char *delimiters) {
-    char *out = r->cells[0] = r->record;
-    r->cell_count = 1, r->event_line = r->line;
+    char *out = r->record, *end = out; // of the cell, without its trailing spaces
+    r->cells[0] = out, r->cell_count = 1, r->event_line = r->line;
     for (bool quoted = false; out < r->record + sizeof r->record - 1 && r->cell_count < MOST_COLUMNS;) {
         const int c = next(r);
-        *out = 0;
-        if (c == EOF) return RECORD_LAST;
-        if (c == '"' && !(quoted && peek(r) == '"' && next(r))) quoted = !quoted;
-        else if (quoted || !c || !(c == '\r' || c == '\n' || strchr(delimiters, c))) *out++ = (char)(c ? c : '?');
-        else if (c == '\n' || (c == '\r' && peek(r) != '\n')) return RECORD_WHOLE;
-        else if (c != '\r') r->cells[r->cell_count++] = ++out, r->delimiter = (char)c;
+        if (c == '"' && !(quoted && peek(r) == '"' && next(r))) {
+            quoted = !quoted;
+        } else if (c == EOF || (!quoted && (c == '\n' || c == '\r'))) {
+            if (c == '\r' && peek(r) == '\n') next(r);
+            *end = 0;
+            return c == EOF ? RECORD_LAST : RECORD_WHOLE;
+        } else if (!quoted && c && strchr(delimiters, c)) {
+            *end++ = 0;
+            r->cells[r->cell_count++] = out = end, r->delimiter = (char)c;
+        } else if (quoted || c != ' ') {
+            *out++ = (char)(c ? c : '?');
+            end = out;
+        } else if (out > r->cells[r->cell_count - 1]) {
+            *out++ = ' ';
+        }
     }
     return RECORD_TOO_LONG;
 }
@@ -130,14 +140,14 @@ static bool read_row(Reader *r, size_t kind_column, const size_t *columns) {
         char *cell = r->cells[columns[f]], *end = cell;
         if (TRACE_FIELDS[f].type == FIELD_TEXT)
             set_text(r, f, cell + (*cell == '\'' && cell[1] && strchr(TRACE_FORMULA_STARTS, cell[1])));
-        else if (!set_number(r, f, strtod(cell, &end)) || end[strspn(end, " ")]) return bad_value(r, f, cell);
+        else if (!set_number(r, f, strtod(cell, &end)) || *end) return bad_value(r, f, cell);
     }
     return end_event(r);
 }
 
 static bool is_blank_row(const Reader *r) {
     for (size_t i = 0; i < r->cell_count; i++)
-        if (r->cells[i][strspn(r->cells[i], " ")]) return false;
+        if (*r->cells[i]) return false;
     return true;
 }
 

@@ -68,6 +68,11 @@ def test_saved_by_a_spreadsheet(dialect, trace):
     assert report(trace, saved, *LIMITS).stdout == report(trace, made_up(), *LIMITS).stdout
 
 
+def test_edited_by_hand(trace):
+    edited = made_up().replace(",", " , ").replace("\nlaunch", "\nLaunch").rstrip()
+    assert report(trace, edited, *LIMITS).stdout == report(trace, made_up(), *LIMITS).stdout
+
+
 def test_cut_short(trace):
     result = report(trace, made_up()[:-30], *LIMITS)
     assert "stops in the middle of line 33" in result.stderr
