@@ -5,6 +5,7 @@
 #   make dist     the wheel and two archives, one with NVRTC, in build/dist
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
+#   make sanitize the stress cases under ASan, UBSan and TSan, and the fuzzers; needs clang and its runtimes
 #   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
 #   make bench-ops  time each family of ops and each format  [ROWS=regex] [PEER=bin folder]
 #   make lint     layers, formatting, static analysis and types; needs clang-format and clang-tidy
@@ -29,7 +30,7 @@ $(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(na
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install dist demo test bench bench-ops lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
+.PHONY: all install dist demo test sanitize bench bench-ops lint clean with-tests prefix-build prefix-llama prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
 .NOTPARALLEL: # the installers share one venv and one package cache
 
 all: prefix-build
@@ -55,6 +56,19 @@ test: $(MODEL_PACKAGES) $(call pip,pytest playwright hatchling llama-cpp-python 
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
 	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(ON_DEVICE) $(PY) -m pytest
+
+# $(call sanitized,FOLDER,CHECKS)
+define sanitized
+$(CONFIGURE) -B build/$1 -DKILN_TEST_HOST="$(CURDIR)/.deps/llama" -DKILN_SANITIZER=$1 -DCMAKE_C_COMPILER=clang \
+	-DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_C_FLAGS="-O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=$2"
+$(CMAKE) --build build/$1 --parallel $(JOBS) --target sanitized
+$(ON_DEVICE) .deps/build/bin/ctest --test-dir build/$1 -L $1 --parallel $(JOBS) --output-on-failure --no-tests=error
+endef
+comma := ,
+
+sanitize: prefix-build prefix-llama prefix-opencl
+	$(call sanitized,address,address$(comma)undefined)
+	$(call sanitized,thread,thread)
 
 bench: all prefix-llama $(call pip,numpy)
 	@$(ON_DEVICE) $(PY) bench/run.py --host .deps/llama/bin --kiln build/kiln --models .deps/models \

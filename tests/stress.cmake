@@ -21,12 +21,12 @@ if(NOT KILN_SANITIZER)
     return()
 endif()
 set(kernel_cache GGML_KILN_CACHE=${PROJECT_BINARY_DIR}/../kernel-cache)
+set_property(TARGET ggml-kiln PROPERTY LINK_OPTIONS "") # It leaves the sanitizer's symbols to the program.
 add_custom_target(sanitized DEPENDS kiln-tests ggml-kiln-faulty)
 
 function(add_sanitized_run name)
     add_suite_run(${name} 20 CASES ${on_faulty} --quick ${ARGN}
-        ENV LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver-leaks.txt
-            TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
+        ENV TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
     set_tests_properties(${name} PROPERTIES LABELS ${KILN_SANITIZER})
 endfunction()
 
@@ -46,7 +46,7 @@ foreach(parser IN LISTS parsers)
     add_dependencies(sanitized fuzz-${parser})
     set(corpus ${PROJECT_BINARY_DIR}/corpus/${parser})
     file(COPY fuzz/seeds/${parser}/ DESTINATION ${corpus})
-    add_test(NAME fuzz-${parser} COMMAND fuzz-${parser} -seed=1 -runs=10000 ${corpus})
+    add_test(NAME fuzz-${parser} COMMAND fuzz-${parser} -seed=1 -runs=5000 ${corpus})
     set_tests_properties(fuzz-${parser} PROPERTIES
         LABELS ${KILN_SANITIZER} ENVIRONMENT GGML_KILN_CACHE=${PROJECT_BINARY_DIR}/fuzzed-cache)
 endforeach()

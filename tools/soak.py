@@ -52,9 +52,10 @@ class Server:
         with self.complete({"prompt": list(TOKENS[:150]), "cache_prompt": False, "id_slot": 0, **sampling}) as response:
             return [(token["id"], token["logprob"]) for token in json.load(response)["completion_probabilities"]]
 
-    def resident_mib(self) -> float:
-        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+    def memory_mib(self) -> float:
+        """Without the pages of files, which the system takes back at will, and could so hide growth."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return sum(map(int, re.findall(r"(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", status))) / 1024
 
     def plans(self) -> int:
         return len(re.findall(r"kiln: planned", self.log.read_text(errors="replace")))
@@ -107,7 +108,7 @@ def load(server: Server, goes_on: Callable[[int], bool]) -> tuple[Counter[str], 
     with ThreadPoolExecutor(CLIENTS) as pool:
         clients = [pool.submit(talk, server, seed, goes_on) for seed in range(CLIENTS)]
         while not all(client.done() for client in clients):
-            memory.append(server.resident_mib())
+            memory.append(server.memory_mib())
             time.sleep(1)
     return sum((client.result() for client in clients), Counter()), memory
 
@@ -125,7 +126,7 @@ def main() -> None:
         same, plans = server.fixed_answer() == before, server.plans()
     sixths = [statistics.median(memory[i * len(memory) // 6 : (i + 1) * len(memory) // 6]) for i in range(6)]
     print(f"requests: {dict(outcomes)}; plans that Kiln made: {plans}")
-    print("median resident MiB in each sixth of the run:", *(f"{mib:.1f}" for mib in sixths))
+    print("median MiB of memory in each sixth of the run:", *(f"{mib:.1f}" for mib in sixths))
     print("the fixed prompt's answer", "is the same" if same else "has changed")
     # Until the middle of the run, kernels may still be compiled and the plan cache may still be filling.
     flat = sixths[-1] <= sixths[2] * (1 + MOST_GROWTH)

@@ -19,6 +19,7 @@ typedef struct Model {
     bool streamed;               // Loaded without mmap, which uploads through pinned memory and events.
     enum llama_split_mode split; // Over two devices, and compared with one.
     bool experts_on_cpu;
+    int reloads;
 } Model;
 
 static const Model models[] = {
@@ -155,6 +156,19 @@ static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device
     llama_model_free(model);
 }
 
+// Kernels stay loaded, so the figure to return to is the one after the first life.
+static void check_reloading(const Model *p, const char *path, const Tensor *logits) {
+    size_t before = 0, after = 0, total = 0;
+    ggml_backend_dev_memory(subject.device, &before, &total);
+    for (int i = 0; i < p->reloads && !has_failed(); i++) {
+        evaluate(p, path, subject.device, logits);
+    }
+    ggml_backend_dev_memory(subject.device, &after, &total);
+    if (after < before) {
+        report("%d lives of a model took %zu bytes of the device for good", p->reloads, before - after);
+    }
+}
+
 static void compare_logits(const Model *p, const char *path) {
     struct ggml_context *ctx = new_context();
     Tensor *wanted = new_tensor(ctx, F32, DIMS(MODEL_VOCABULARY, 1 + GENERATED));
@@ -173,6 +187,9 @@ static void compare_logits(const Model *p, const char *path) {
     whole.split = LLAMA_SPLIT_MODE_NONE;
     evaluate(&whole, path, p->split ? subject.device : NULL, wanted);
     evaluate(p, path, on_cpu ? NULL : subject.device, got);
+    if (p->reloads) {
+        check_reloading(p, path, got);
+    }
     llama_log_set(NULL, NULL);
     if (blas) {
         ggml_backend_register(blas);
@@ -203,6 +220,8 @@ static void run_model(const void *params) {
 }
 
 void add_model_cases(void) {
+    static const Model reloaded = {&qwen3, {Q8_0, Q8_0, Q8_0}, true, .reloads = 100};
+    add_case((Case){.run = run_model, PARAMS(reloaded), .flags = LARGE | ALONE | KILN_ONLY}, "field/10-memory/reloads");
     FOR_EACH(Model, row, models) {
         add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags | (row->experts_on_cpu ? KILN_ONLY : 0)},
                  "model/%s/%s/%s", row->arch->name, ggml_type_name(row->formats.main),

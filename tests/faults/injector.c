@@ -174,7 +174,9 @@ static void renew_devices(void) {
         if (heap->transfers) heap->driver->destroy_queue(heap->transfers);
         tdestroy(heap->jit.entries, free);
         free(heap->jit.pending.items);
+        Uploader *uploader = heap->uploader; // lasts as long as the process
         __real_heap_init(heap, heap->adapter);
+        heap->uploader = uploader;
     }
 }
 

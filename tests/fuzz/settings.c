@@ -21,8 +21,9 @@ static void forget_settings(void) {
 }
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size) {
+    // Not the paths: they are taken as they are, and files would be written there.
     static const char *const VARIABLES[] = {"GGML_KILN_DEVICES", "GGML_KILN_DISABLE", "GGML_KILN_LOG",
-                                            "GGML_KILN_TEST",    "GGML_KILN_CACHE",   "GGML_KILN_TRACE"};
+                                            "GGML_KILN_TEST"};
     begin_input();
     settings();
     forget_settings();

@@ -1,4 +1,4 @@
-"""The kernel cache on disk. Measuring bandwidth is the quickest command that needs a kernel."""
+"""The kernel cache on disk. Measuring arithmetic is the quickest command that needs a kernel."""
 
 import os
 import shutil
@@ -20,9 +20,9 @@ STAND_IN = {
 
 
 def log_of(cache, launcher=(), device=STAND_IN, **settings):
-    command = [*launcher, KILN, "devices", "--bandwidth"]
+    command = [*launcher, KILN, "devices", "--arithmetic"]
     result = run(command, GGML_KILN_CACHE=str(cache), GGML_KILN_LOG="info", **device, **settings)
-    assert "read bandwidth" in result.stdout
+    assert "arithmetic rate" in result.stdout
     return result.stderr
 
 
