@@ -12,6 +12,7 @@ import pytest
 
 from stock import ANSWER, LAYERS, QUESTION, TIMEOUT_S, ask, assert_computed, llama, run
 from tools.kiln import on_kiln
+from tools.paths import KILN
 
 LOOPBACK = "127.0.0.1"
 
@@ -36,6 +37,15 @@ def test_cli(mix, trace, devices):
 @pytest.mark.parametrize("flags", [["--n-gpu-layers", 10], ["--no-kv-offload"], ["--override-tensor", "ffn_=CPU"]])
 def test_part_of_the_model_in_host_memory(flags, trace):
     result = run(on_kiln(ask("Q8_0", "--system-prompt", "Answer in one short sentence. " * 8, *flags), trace))
+    assert_computed(trace, graphs=5)
+    assert ANSWER in result.stdout
+
+
+def test_fit_leaves_on_the_host_what_the_device_has_no_room_for(trace):
+    free = json.loads(run([KILN, "devices", "--json"]).stdout)[0]["free_bytes"] >> 20
+    flags = ["--device", "KILN0", "--ctx-size", 512, "--ubatch-size", 64, "--fit-target", free - 110, "--verbosity", 4]
+    result = run(on_kiln(ask("Q8_0", *flags), trace))
+    assert 5 < int(re.findall(r"offloaded (\d+)/", result.stderr)[-1]) < LAYERS
     assert_computed(trace, graphs=5)
     assert ANSWER in result.stdout
 
