@@ -14,8 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from common import bandwidth, find_library, find_program, has_gpu, number, pattern
+from model_shapes import MODELS, Whisper
 from rows import Row, read_rows
-from synth_model import MODELS, Weights, Whisper, bytes_per_token, write_model
+from synth_model import Weights, bytes_per_token, write_model
 from timers import Launch, TimingError, measure, program_for
 
 HERE = Path(__file__).parent
