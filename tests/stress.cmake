@@ -26,7 +26,8 @@ add_custom_target(sanitized DEPENDS kiln-tests ggml-kiln-faulty)
 
 function(add_sanitized_run name)
     add_suite_run(${name} 20 CASES ${on_faulty} --quick ${ARGN}
-        ENV TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
+        ENV LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/driver-leaks.txt
+            TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
     set_tests_properties(${name} PROPERTIES LABELS ${KILN_SANITIZER})
 endfunction()
 

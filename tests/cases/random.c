@@ -39,8 +39,9 @@ static void shrink(Trial *trial, uint64_t *omitted, int count) {
 
 static void run_random(const void *params) {
     Trial trial = {.test = {.build = build_random, .flags = ALIASED | SCHEDULED}, *(const Recipe *)params};
-    // Errors add up over the products, but a wrong plan is off by about the size of the values.
-    trial.test.limit = 30 * product_limit(trial.recipe.type == F32 ? F16 : trial.recipe.type);
+    // A rare graph magnifies the rounding of its 8-bit activations to 1e-2, but a wrong plan is mostly off by the size
+    // of the values. The graphs with float weights show the smaller errors.
+    trial.test.limit = ggml_is_quantized(trial.recipe.type) ? 3e-2 : 3e-4;
     snprintf(trial.test.name, sizeof trial.test.name, "seed %d", trial.recipe.seed);
     run_trial(&trial);
     if (has_failed() && !subject.keeps_whole) {
@@ -57,7 +58,9 @@ void add_random_cases(void) {
     static const Type rich_types[] = {Q4_K, F16, Q8_0, F32};
     for (int seed = 0; seed < subject.graphs; seed++) {
         bool rich = seed % (LEAN_FOR_EACH_RICH + 1) == LEAN_FOR_EACH_RICH;
-        Recipe recipe = {seed, rich ? rich_types[seed / (LEAN_FOR_EACH_RICH + 1) % COUNT(rich_types)] : Q8_0, rich};
+        Type lean_type = seed >= QUICK_GRAPHS && seed % 3 == 1 ? F16 : Q8_0;
+        Recipe recipe = {seed, rich ? rich_types[seed / (LEAN_FOR_EACH_RICH + 1) % COUNT(rich_types)] : lean_type,
+                         rich};
         add_case((Case){.run = run_random, PARAMS(recipe), .flags = seed < QUICK_GRAPHS ? 0 : LARGE},
                  "random/%s/%s/seed-%d", rich ? "rich" : "lean", ggml_type_name(recipe.type), seed);
     }

@@ -37,7 +37,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size) {
     require(os_replace_file(files.gl_pathv[0], entry, place) && !reads_back(data, size));
     entry[place] ^= data[2] | 1;
     require(os_replace_file(files.gl_pathv[0], entry, entry_size) && !reads_back(data, size));
-    require(os_replace_file(files.gl_pathv[0], data, size) && !reads_back(data, size));
+    require(os_replace_file(files.gl_pathv[0], data, size));
+    reads_back(data, size - sizeof(Hash)); // the fuzzer can learn a right checksum
     free(entry);
     globfree(&files);
     return 0;
