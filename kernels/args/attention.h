@@ -2,6 +2,8 @@
 #include "args/heads.h"
 
 #define KEYS_PER_STEP 16u
+#define LARGEST_TILE_HEAD 256u
+#define NO_STEP 0xffffffffu
 #define PARTIAL_TAIL 4u // floats after a partial result's values: its top score and its total weight
 
 typedef struct {

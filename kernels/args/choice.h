@@ -5,6 +5,8 @@
 enum { SCORES_AS_GIVEN, SCORES_BY_SOFTMAX, SCORES_BY_SIGMOID };
 enum { WEIGHTS_AS_GIVEN, WEIGHTS_BY_SOFTMAX, WEIGHTS_BY_SUM };
 
+#define RANKING_BYTES 16u // of shared memory, for each expert
+
 // All are contiguous, with a row for each token.
 typedef struct {
     Address logits, bias, order, weights;

@@ -1,4 +1,5 @@
 #pragma once
+#include "args/choice.h"
 #include "args/steps.h"
 
 // Products that share an input run as one launch. A GATED launch has two, and the second is an operand of the first.
@@ -75,6 +76,7 @@ typedef struct {
     Input input;
     Packed packed;
     Routes routes;
+    ChoiceArgs choice;    // of the experts, if the launch CHOOSES them itself
     Address partial_sums; // [split][packed column][row of all matrices]
     u32 columns, batches[2], repeats[2];
     u32 bands;  // of all matrices, counting a gated pair once

@@ -38,10 +38,8 @@ INLINE bool finished_last(const AttentionArgs *a, Env env, const Work *w, LOCAL 
     group_barrier();
     if (thread_index() == 0) {
         GLOBAL u32 *counter = (GLOBAL u32 *)at(env, a->counters) + w->tile;
-        device_fence();
-        *verdict = atomic_inc(counter) == a->splits - 1;
+        *verdict = count_arrival(counter) == a->splits - 1;
         if (*verdict) *counter = 0;
-        device_fence();
     }
     group_barrier();
     return *verdict;

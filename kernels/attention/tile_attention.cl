@@ -6,8 +6,6 @@
 #include "attention/fresh.h"
 #include "attention/merge.h"
 
-#define NO_STEP 0xffffffffu
-
 // The warp's steps that have a visible key. Each lane looks at one of the next 32.
 typedef struct {
     u32 first, stride, visible;
@@ -50,10 +48,9 @@ INLINE u32 key_element(u32 chunk) { return 32 * chunk + lane_index() % 4 * 8; }
 INLINE u32 value_element(u32 chunk) { return 64 * chunk + lane_index() / 4 * 8; }
 
 // Past a head's end the last elements stand in. They meet zeros in the query, or are not stored.
-INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, Tile *tile) {
+INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, LOCAL u8 *slot, Tile *tile) {
     UNROLLED(i, 2) {
-        GLOBAL const u8 *row =
-            row_at(env, &a->keys, min(scored_key(step, i), a->key_count - 1), w->key_head, w->sequence);
+        GLOBAL const u8 *row = cached_row(a, env, w, 0, step, scored_key(0, i), slot);
         UNROLLED(c, KEY_CHUNKS) tile->keys[i][c] = load_halves(KEY_FORMAT, row, min(key_element(c), KEY_SIZE - 8u));
     }
     UNROLLED(o, OCTETS) {
@@ -66,24 +63,22 @@ INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, 
     }
 }
 
-INLINE void load_values(const AttentionArgs *a, Env env, const Work *w, u32 step, Tile *tile) {
+INLINE void load_values(const AttentionArgs *a, Env env, const Work *w, u32 step, LOCAL u8 *slot, Tile *tile) {
     UNROLLED(i, 4) {
-        GLOBAL const u8 *row =
-            row_at(env, &a->values, min(weighed_key(step, i), a->key_count - 1), w->key_head, w->sequence);
+        GLOBAL const u8 *row = cached_row(a, env, w, 1, step, weighed_key(0, i), slot);
         UNROLLED(c, VALUE_CHUNKS)
             tile->values[i][c] = load_halves(VALUE_FORMAT, row, min(value_element(c), VALUE_SIZE - 8u));
     }
 }
 
-// A warp has one step in its registers, which is too little to keep the memory busy.
+// A warp holds one step, which is too little to keep the memory busy.
 INLINE void prefetch_step(const AttentionArgs *a, Env env, const Work *w, u32 step) {
     const u32 key = step * KEYS_PER_STEP + lane_index() % KEYS_PER_STEP;
     UNROLLED(side, 2) {
-        const u32 format = side ? VALUE_FORMAT : KEY_FORMAT,
-                  bytes = (side ? VALUE_SIZE : KEY_SIZE) / shape_of(format).weights * shape_of(format).bytes;
         GLOBAL const u8 *row = row_at(env, side ? &a->values : &a->keys, key, w->key_head, w->sequence);
-        UNROLLED(i, divide_up(bytes, 128)) {
-            if (key < a->key_count) prefetch_line(row + min(128 * i + lane_index() / KEYS_PER_STEP * 64, bytes - 1));
+        UNROLLED(i, divide_up(head_bytes(side), 128)) {
+            if (key < a->key_count)
+                prefetch_line(row + min(128 * i + lane_index() / KEYS_PER_STEP * 64, head_bytes(side) - 1));
         }
     }
 }
@@ -99,6 +94,19 @@ INLINE void patch_tile(LOCAL const Fresh *fresh, const u32 *fresh_keys, u32 step
         if (weighed_key(step, i % 4) == fresh_keys[1])
             tile->values[i % 4][i / 4] = fresh->value[min(value_element(i / 4), VALUE_SIZE - 8u) / 8];
     }
+}
+
+// Waits for a side of a staged step, and does the same to it.
+INLINE void take_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL const Fresh *fresh, u32 side, u32 fresh_key,
+                      u32 step, LOCAL u8 *slot) {
+#if STAGED_BLOCKS
+    await_rows();
+    if (!FRESH || fresh_key / KEYS_PER_STEP != step) return;
+    u16 *row = (u16 *)cached_row(a, env, w, side, step, fresh_key % KEYS_PER_STEP, slot);
+    for (u32 i = lane_index(); i < head_bytes(side) / 2; i += 32)
+        row[i] = ((const u16 *)(side ? fresh->value : fresh->key))[i];
+    warp_barrier();
+#endif
 }
 
 // A lane has the scores of rows g and g + 8, and the sums of rows 2 t and 2 t + 1 of each octet.
@@ -213,19 +221,23 @@ INLINE void run(const AttentionArgs *a, Env env) {
     const Work w = find_work(a, warp);
     const bool idle = group_index() >= a->groups || !row_exists(a, w.first_row);
     LOCAL Fresh *fresh = (LOCAL Fresh *)env.shared;
-    LOCAL float *partials = (LOCAL float *)(env.shared + (FRESH ? sizeof(Fresh) : 0));
+    LOCAL u8 *rest = env.shared + (FRESH ? sizeof(Fresh) : 0); // the warps' slots, and then their partial results
+    LOCAL u8 *slot = rest + warp * SLOT_BYTES;
 #if BULK_COPY
     if (group_index() >= a->groups && thread_index() == 0)
         fetch_slowly(a->lookahead.at, a->lookahead.bytes, group_index() - a->groups, group_count() - a->groups);
 #endif
+    Steps steps = {SHARED_ROWS ? warp * a->splits + w.split : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
+    if (SHARED_ROWS && !MASKED && !FRESH && !idle) prefetch_step(a, env, &w, steps.first);
     if (!FRESH || idle) await_predecessor(env);
     if (idle) return;
 
-    Steps steps = {SHARED_ROWS ? w.split * WARPS + warp : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
     steps.visible = visible_steps(a, env, &w, &steps);
-    u32 step = next_step(a, env, &w, &steps), fresh_keys[2];
+    u32 step = next_step(a, env, &w, &steps), fresh_keys[2] = {0, 0};
     Tile tile;
-    if (step != NO_STEP) load_keys(a, env, &w, step, &tile), load_values(a, env, &w, step, &tile);
+    UNROLLED(side, 2) request_rows(a, env, &w, side, step, slot);
+    if (!STAGED_BLOCKS && step != NO_STEP)
+        load_keys(a, env, &w, step, slot, &tile), load_values(a, env, &w, step, slot, &tile);
     if (PREFETCHES && step != NO_STEP) prefetch_step(a, env, &w, step + steps.stride);
     if (FRESH) {
         const i64 rows[2] = {result_row(env, &a->fresh, 1, 0), result_row(env, &a->fresh, 2, 0)};
@@ -236,20 +248,29 @@ INLINE void run(const AttentionArgs *a, Env env) {
         prepare_fresh(a, env, &w, warp, rows, fresh);
     }
 
+    // Each side of the next step is asked for as soon as this step's has been used.
     State state;
     start_rows(a, env, &w, fresh, &state);
     while (step != NO_STEP) {
         float scores[OCTETS][4];
-        if (FRESH) patch_tile(fresh, fresh_keys, step, &tile);
+        take_rows(a, env, &w, fresh, 0, fresh_keys[0], step, slot);
+        if (STAGED_BLOCKS) load_keys(a, env, &w, step, slot, &tile);
+        else if (FRESH) patch_tile(fresh, fresh_keys, step, &tile);
         score_keys(a, env, &w, fresh, &state, &tile, scores);
-        step = next_step(a, env, &w, &steps);
-        if (step != NO_STEP) load_keys(a, env, &w, step, &tile);
-        if (PREFETCHES && step != NO_STEP) prefetch_step(a, env, &w, step + steps.stride);
+        const u32 next = next_step(a, env, &w, &steps);
+        request_rows(a, env, &w, 0, next, slot);
+        if (!STAGED_BLOCKS && next != NO_STEP) load_keys(a, env, &w, next, slot, &tile);
+        if (PREFETCHES && next != NO_STEP) prefetch_step(a, env, &w, next + steps.stride);
+
+        take_rows(a, env, &w, fresh, 1, fresh_keys[1], step, slot);
+        if (STAGED_BLOCKS) load_values(a, env, &w, step, slot, &tile);
         weigh_values(env, &state, &tile, scores);
-        if (step != NO_STEP) load_values(a, env, &w, step, &tile);
+        request_rows(a, env, &w, 1, step = next, slot);
+        if (!STAGED_BLOCKS && step != NO_STEP) load_values(a, env, &w, step, slot, &tile);
     }
-    store_rows(a, env, &w, &state, partials + warp * ROWS * PARTIAL_FLOATS);
-    if (SHARED_ROWS) merge_rows(a, env, &w, partials);
+    if (STAGED_BLOCKS) group_barrier();
+    store_rows(a, env, &w, &state, (LOCAL float *)rest + warp * ROWS * PARTIAL_FLOATS);
+    if (SHARED_ROWS) merge_rows(a, env, &w, (LOCAL float *)rest);
 }
 
 KERNEL(AttentionArgs, run)

@@ -11,6 +11,7 @@
 #define SCORES (KEYS_PER_STAGE / 2)
 #define SUMS (VALUE_CHUNKS * 32)
 #define COPIERS 128
+#define CONVERTS (KEY_FORMAT != FORMAT_F16 || VALUE_FORMAT != FORMAT_F16)
 
 // What the mask does to a stage's keys, for the work-group's rows.
 enum { HIDES_ALL, HIDES_NONE, VARIES };
@@ -65,7 +66,7 @@ INLINE void convert_rows(const AttentionArgs *a, Env env, const Work *w, u32 sid
 
 INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w, const SlabMap *caches) {
     const bool leads = thread_index() % COPIERS == 0;
-    if (!leads && KEY_FORMAT == FORMAT_F16 && VALUE_FORMAT == FORMAT_F16) return;
+    if (!leads && !CONVERTS) return;
     Ring ring = {0, 0};
     ROLLED(stage, stage_count(a)) {
         if (stage_kinds(env)[stage] == HIDES_ALL) continue;
@@ -94,7 +95,6 @@ typedef struct {
 
 INLINE u32 lane_row(const Work *w, u32 r) { return w->first_row + lane_index() / 4 + 8 * r; }
 
-// The queries take the sign of the op's scale, so that the highest product is the highest score.
 INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s) {
     float2 q[2][2 * KEY_STEPS];
     UNROLLED(r, 2) {
@@ -106,12 +106,12 @@ INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s)
         float largest = 0;
         UNROLLED(j, 2 * KEY_STEPS) largest = fmax(largest, fmax(fabs(q[r][j].x), fabs(q[r][j].y)));
         const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
-                    inverse = copysign(inverse_power_of_two(range), a->scale);
+                    inverse = inverse_power_of_two(range);
         UNROLLED(j, 2 * KEY_STEPS) {
             ((u32 *)chunk_at(queries_at(env), lane_row(w, r) % (ROW_WARPS * ROWS), j))[lane_index() % 4] =
                 to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
         }
-        s->scale[r] = fabs(a->scale) * range, s->top[r] = NO_SCORE, s->total[r] = 0;
+        s->scale[r] = a->scale * range, s->top[r] = NO_SCORE, s->total[r] = 0;
     }
     publish_shared();
     UNROLLED(i, SUMS) s->sums[i] = 0;
@@ -150,7 +150,9 @@ INLINE void mask_scores(const AttentionArgs *a, Env env, const Work *w, const St
         const u8 *mask = mask_row(a, env, row_token(a, lane_row(w, r)), SKIPS ? 0 : head, w->sequence);
         const float slope = mask_slope(a, head);
         UNROLLED(j, SCORES / 4) {
-            const float2 pair = mask_pair(a, mask, first + 8 * j);
+            const u32 halves = SKIPS && WHOLE_STAGES ? ((const u32 *)(mask + 2 * (u64)first))[4 * j] : 0;
+            const float2 pair = SKIPS && WHOLE_STAGES ? make_float2(low_half(halves), high_half(halves))
+                                                      : mask_pair(a, mask, first + 8 * j);
             UNROLLED(e, 2)
                 scores[4 * j + 2 * r + e] =
                     score_of(a, scores[4 * j + 2 * r + e], s->scale[r], e ? pair.y : pair.x, slope);
@@ -158,24 +160,21 @@ INLINE void mask_scores(const AttentionArgs *a, Env env, const Work *w, const St
     }
 }
 
-// Turns products into weights. Where the mask does nothing, the scale is applied along with the top score, unless that
-// is so large that its rounding would show.
+// Turns products into weights. Returns by how much the earlier ones shrink.
 INLINE void weigh_scores(const AttentionArgs *a, Env env, const Work *w, State *s, u32 stage, float *scores,
                          float *decays) {
-    const bool masks = SOFTCAP || stage_kinds(env)[stage] != HIDES_NONE;
-    if (masks) mask_scores(a, env, w, s, stage, scores);
+    if (SOFTCAP || ((MASKED || !WHOLE_STAGES) && stage_kinds(env)[stage] != HIDES_NONE)) {
+        mask_scores(a, env, w, s, stage, scores);
+    } else {
+        UNROLLED(i, SCORES) scores[i] *= LOG2_E * s->scale[i / 2 % 2];
+    }
     UNROLLED(r, 2) {
-        float *row = scores + 2 * r, factor = masks ? 1 : LOG2_E * s->scale[r], tops[2] = {row[0], row[1]},
-              totals[2] = {0, 0};
+        float *row = scores + 2 * r, tops[2] = {s->top[r], row[1]}, totals[2] = {0, 0};
         UNROLLED(i, SCORES / 2) tops[i % 2] = fmax(tops[i % 2], row[i / 2 * 4 + i % 2]);
-        const float top = fmax(s->top[r], factor * reduce_lanes(env, MAXIMUM, 4, fmax(tops[0], tops[1])));
-        if (lanes_where(env, fabs(top) > 1024)) {
-            UNROLLED(i, SCORES / 2) row[i / 2 * 4 + i % 2] *= factor;
-            factor = 1;
-        }
+        const float top = reduce_lanes(env, MAXIMUM, 4, fmax(tops[0], tops[1]));
         UNROLLED(i, SCORES / 2) {
             float *score = row + i / 2 * 4 + i % 2;
-            totals[i % 2] += *score = fast_exp2(fma(*score, factor, -top));
+            totals[i % 2] += *score = fast_exp2(*score - top);
         }
         decays[r] = fast_exp2(s->top[r] - top);
         s->top[r] = top, s->total[r] = fma(s->total[r], decays[r], totals[0] + totals[1]);
@@ -208,6 +207,7 @@ INLINE void attend(const AttentionArgs *a, Env env, const Work *w, u32 team) {
         weigh_scores(a, env, w, &s, stage, scores, decays);
         UNROLLED(i, SCORES) pin_float(scores + i);
 
+        await_signal(side_full(env, values.slot, VALUES), values.lap); // its loop keeps ptxas from waiting sooner
         await_all_multiplies();
         pin_state(&s);
         arrive(side_free(env, values.slot, VALUES), lane_index() == 0 && started);
@@ -250,10 +250,10 @@ INLINE void run(const WgmmaAttentionArgs *args, Env env) {
     }
     group_barrier();
     if (warp >= ROW_WARPS) {
-        yield_registers(56);
+        yield_registers(CONVERTS ? 56 : 24);
         copy_stages(a, env, &first, args->caches);
     } else {
-        claim_registers(224);
+        claim_registers(CONVERTS ? 224 : 240);
         attend(a, env, &w, warp / 4);
     }
 }

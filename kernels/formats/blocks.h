@@ -1,6 +1,11 @@
 // Reads and writes blocks in the layout of model files.
 #include "formats/formats.h"
 
+// A launch sets this if it reads its blocks from shared memory, where short loads are cheaper than aligning long ones.
+#ifndef STAGED_BLOCKS
+#define STAGED_BLOCKS 0
+#endif
+
 // One, two or four words, at a multiple of their size within a block. May read three bytes past the last one, which is
 // why buffers are padded.
 INLINE void load_block_words(u32 format, GLOBAL const u8 *p, u32 count, u32 *words) {
@@ -10,6 +15,8 @@ INLINE void load_block_words(u32 format, GLOBAL const u8 *p, u32 count, u32 *wor
         UNROLLED(i, 4) words[i] = word_of(v, i);
     } else if (bytes % 4 == 0) {
         UNROLLED(i, count) words[i] = load_u32(p + 4 * i);
+    } else if (STAGED_BLOCKS && bytes % 2 == 0) {
+        UNROLLED(i, count) words[i] = load_u16_pair(p + 4 * i);
     } else {
         const u32 skew = (u32)(size_t)p % 4;
         u32 aligned[5];

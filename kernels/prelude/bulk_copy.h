@@ -42,12 +42,9 @@ INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool rea
         : "memory");
 }
 
-// Sixteen bytes for each thread, or zeros. await_older_copies waits for all but the last closed set.
-INLINE void start_copy(u32 to, const u8 *from, bool exists) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(exists ? 16 : 0) : "memory");
-}
-INLINE void arrive_after_copies(Signal signal) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(signal) : "memory");
+// Sixteen bytes for each thread. await_older_copies waits for all but the last closed set.
+INLINE void start_copy(u32 to, const u8 *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }

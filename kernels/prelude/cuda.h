@@ -55,14 +55,23 @@ INLINE void stamp(Env env, int which) {
 #endif
 }
 
+// For a work-group that writes what the next launch reads early: these two stand around its work.
+INLINE void await_without_admitting(Env env) {
+#if DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    stamp(env, STAMP_RELEASED);
+}
+
+INLINE void admit_on_exit(void) { __threadfence(); }
+
 // A kernel may start while its predecessor runs. Until this call it writes nothing, and reads only what no launch in
 // flight writes. Every work-group must call it, so that finishing implies that all earlier launches have finished.
 INLINE void await_predecessor(Env env) {
+    await_without_admitting(env);
 #if DEPENDENT_LAUNCH
-    asm volatile("griddepcontrol.wait;" ::: "memory");
     if (env.admits_late) asm volatile("griddepcontrol.launch_dependents;");
 #endif
-    stamp(env, STAMP_RELEASED);
 }
 
 INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
@@ -85,9 +94,16 @@ INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
 #define LAUNCH_BOUNDS __launch_bounds__(THREADS, 1)
 #endif
 
+// A launch may set CLUSTER, so that as many consecutive work-groups run together and reach each other's shared memory.
+#if CLUSTER > 1
+#define CLUSTER_SIZE __cluster_dims__(CLUSTER, 1, 1)
+#else
+#define CLUSTER_SIZE
+#endif
+
 #define KERNEL(Args, body)                                                                                             \
-    extern "C" __global__ void LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps,               \
-                                                         u32 admits_late) {                                            \
+    extern "C" __global__ void CLUSTER_SIZE LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps,  \
+                                                                      u32 admits_late) {                               \
         const Env env = enter_kernel(stamps, admits_late);                                                             \
         body(&args, env);                                                                                              \
         stamp(env, STAMP_ENDED);                                                                                       \

@@ -65,8 +65,14 @@ INLINE u32 scale_halves(u32 v, u32 scale_and_addend) {
 // Asks for 64 bytes to be brought into the device's cache.
 INLINE void prefetch_line(GLOBAL const u8 *p) { prefetch(p, 64); }
 
-// Orders this thread's global accesses for other work-groups. Only the matrix tier needs it.
-INLINE void device_fence(void) { mem_fence(CLK_GLOBAL_MEM_FENCE); }
+// Returns the count before. Orders this thread's global accesses for other work-groups, as far as OpenCL 1.2 can. Only
+// the matrix tier needs it.
+INLINE u32 count_arrival(GLOBAL u32 *counter) {
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    const u32 earlier = atomic_inc(counter);
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    return earlier;
+}
 
 #if MATRIX
 

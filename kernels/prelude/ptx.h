@@ -62,7 +62,11 @@ INLINE void prefetch_line(GLOBAL const u8 *p) { asm volatile("prefetch.global.L2
 #define OPERAND_TYPES ".f16.f16"
 #endif
 
-INLINE void device_fence(void) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+INLINE u32 count_arrival(GLOBAL u32 *counter) {
+    u32 earlier;
+    asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(earlier) : "l"(counter) : "memory");
+    return earlier;
+}
 
 INLINE uint4 load_fragments(Env env, LOCAL const u8 *chunk) {
     u32 w[4];

@@ -79,3 +79,23 @@ INLINE void copy_slab(u32 to, const SlabMap *map, uint4 first, u32 rows, Signal 
                  "l"(cache_policy(read_once))
                  : "memory");
 }
+
+INLINE void cluster_barrier(void) { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// At the same signal of that member of the cluster.
+INLINE void arrive_at(u32 member, Signal signal, bool active) {
+    asm volatile("{.reg .pred p; .reg .b32 there; setp.ne.b32 p, %2, 0; @p mapa.shared::cluster.u32 there, %0, %1;"
+                 " @p mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(signal),
+                 "r"(member), "r"((u32)active)
+                 : "memory");
+}
+
+// A bulk_copy that all members of a cluster make. Each reads one part, and sends it to all.
+INLINE void copy_together(u32 to, const u8 *from, u32 bytes, Signal signal, u32 member, u32 members) {
+    const u32 part = bytes / members;
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %4;"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                 " [%0], [%1], %2, [%3], %5;" ::"r"(to + member * part),
+                 "l"(from + member * part), "r"(part), "r"(signal), "r"(bytes), "h"((u16)((1 << members) - 1))
+                 : "memory");
+}

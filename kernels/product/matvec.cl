@@ -3,6 +3,8 @@
 // A work-group takes a share of the bands, and deals their tiles to its warps in even, consecutive runs. A warp leaves
 // a partial sum for each band that it touched, and one barrier later a thread adds up each row, in a fixed order. A
 // STAGED launch packs its one column itself, into shared memory, while its first tiles arrive.
+//
+// In a launch that CHOOSES its experts, each work-group ranks them for itself, and one more stores the choice.
 #if STAGED
 #define RECORDS LOCAL
 #else
@@ -10,6 +12,15 @@
 #endif
 #include "product/outputs.h"
 #include "product/stream.h"
+#if CHOOSES
+#include "common/choice.h"
+#endif
+
+// Narrow sub-groups lack the registers to keep these vectors for several columns.
+INLINE float record_float(RECORDS const u8 *record, u32 vector, u32 part) {
+    if (SUBGROUP_WIDTH && !SUBGROUPS && COLUMNS > 1) return ((RECORDS const float *)record)[4 * vector + part];
+    return float_of(((RECORDS const float4 *)record)[vector], part);
+}
 
 INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *records, float sums[COLUMNS][2]) {
     UNROLLED(part, 4) {
@@ -20,9 +31,8 @@ INLINE void multiply_blocks(u32 format, Strip strip, RECORDS const u8 *const *re
             load_levels(format, strip, r, part, levels);
             UNROLLED(c, COLUMNS) {
                 const uint4 x = ((RECORDS const uint4 *)records[c])[4 * part + strip.t];
-                const float x_scale =
-                    float_of(((RECORDS const float4 *)records[c])[16 + strip.t], part) * (1.0f / factor);
-                const float x_sum = float_of(((RECORDS const float4 *)records[c])[20 + strip.t], part);
+                const float x_scale = record_float(records[c], 16 + strip.t, part) * (1.0f / factor);
+                const float x_sum = record_float(records[c], 20 + strip.t, part);
                 i32 dot = 0;
                 UNROLLED(i, 4) dot = dot_bytes(levels[i] * factor, word_of(x, i), dot);
                 if (zero) sums[c][r] = fma(fma((float)dot, x_scale, -(float)zero * x_sum), s.scale, sums[c][r]);
@@ -88,6 +98,15 @@ INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL
 }
 
 INLINE void run(const ProductArgs *a, Env env) {
+#if CHOOSES
+    if (group_index() == group_count() - 1) {
+        await_without_admitting(env);
+        rank_experts(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
+        store_choice(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
+        admit_on_exit();
+        return;
+    }
+#endif
     Share share = find_share(a, env);
     const u32 tiles = share.bands * SIDES * tiles_along(a), run = max(divide_up(tiles, WARPS), 1u);
     const u32 first = min(warp_index(env) * run, tiles), count = min(run, tiles - first),
@@ -99,7 +118,12 @@ INLINE void run(const ProductArgs *a, Env env) {
     Output output = locate_output(a, &share, run, thread_index());
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
     if (!EARLY) await_predecessor(env);
+#if CHOOSES
+    rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
+    share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
+#else
     find_experts(a, env, &share);
+#endif
     Stream stream = open_stream(a, env, &share, first, count);
     if (EARLY) await_predecessor(env);
     if (!tiles) return;

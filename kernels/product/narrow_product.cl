@@ -9,27 +9,52 @@
 
 #define BAND_SUMS (BAND_ROWS * COLUMNS)
 
-// Each row's weights are brought into the halves' range for the one tile, whatever their scales.
+// A level's byte is a subnormal half as it stands, 2^24 times too small, so one multiply-add makes it a weight. That
+// takes scales at the top of the halves' range. Returns the power of two that was divided out of row r's.
+#define SUBNORMAL_UNIT 0x1p-24f
+
+INLINE float fit_scales(Env env, u32 format, const StripScales *scales, u32 r, HalfScales *halves) {
+    float top = 0;
+    UNROLLED(part, 4) {
+        const Scale s = scales->of_part[r][part];
+        top = fmax(top, fmax(fabs(s.scale), fabs(s.addend) * SUBNORMAL_UNIT));
+    }
+    const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, top)), inverse = inverse_power_of_two(range);
+    UNROLLED(part, 4) {
+        const float scale = scales->of_part[r][part].scale * inverse, zero = (float)shape_of(format).zero;
+        const float addend = (zero != 0 ? -zero * scale : scales->of_part[r][part].addend * inverse) * SUBNORMAL_UNIT;
+        halves->of_part[r][part] = to_halves(scale * (1.0f / level_factor(format, part)), addend);
+    }
+    return range;
+}
+
+INLINE void make_small_fragment(u32 format, const Slab *slab, const HalfScales *scales, u32 step, u32 *fragment) {
+    UNROLLED(i, 4) {
+        const u32 levels = slab->words[i % 2][step % 4] * level_factor(format, step / 4);
+        fragment[i] = scale_halves(pick_bytes(levels, 0, i < 2 ? 0x4140 : 0x4342), scales->of_part[i % 2][step / 4]);
+    }
+}
+
 // `following` is the input of the next stretch, if this is the last tile of the present one.
 INLINE float4 multiply_tile(Env env, u32 format, Strip strip, uint4 *x, GLOBAL const uint4 *following) {
     const StripScales scales = load_strip_scales(format, strip);
+    HalfScales halves;
     float ranges[2], c[2][4] = {{0}};
-    UNROLLED(r, 2)
-        ranges[r] = DENSE ? 1 : half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest_weight(format, &scales, r)));
-    const HalfScales halves = to_half_scales(&scales, inverse_power_of_two(ranges[0]), inverse_power_of_two(ranges[1]));
+    UNROLLED(r, 2) ranges[r] = DENSE ? 1 : fit_scales(env, format, &scales, r, &halves);
     UNROLLED(part, 4) {
         const Slab slab = load_slab(format, strip, part);
         UNROLLED(i, 4) {
             const u32 step = 4 * part + i;
             u32 fragment[4];
-            make_fragment(format, &slab, &halves, step, fragment);
+            if (DENSE) make_fragment(format, &slab, &halves, step, fragment);
+            else make_small_fragment(format, &slab, &halves, step, fragment);
             multiply_fragments(env, c[i % 2], fragment, word_of(x[step / 2], i % 2 * 2),
                                word_of(x[step / 2], i % 2 * 2 + 1));
             if (i % 2 && following) x[step / 2] = following[step / 2 * 4];
         }
     }
-    return make_float4((c[0][0] + c[1][0]) * ranges[0], (c[0][1] + c[1][1]) * ranges[0],
-                       (c[0][2] + c[1][2]) * ranges[1], (c[0][3] + c[1][3]) * ranges[1]);
+    UNROLLED(i, 4) c[0][i] = (c[0][i] + c[1][i]) * (DENSE ? 1 : 1 / SUBNORMAL_UNIT) * ranges[i / 2];
+    return make_float4(c[0][0], c[0][1], c[0][2], c[0][3]);
 }
 
 INLINE void multiply_run(const ProductArgs *a, Env env, const Share *share, Stream *stream, Cursor cursor, u32 count,

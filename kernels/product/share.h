@@ -26,10 +26,11 @@ INLINE Share find_share(const ProductArgs *a, Env env) {
     return share;
 }
 
+INLINE i32 expert_with_id(const ProductArgs *a, u32 id) { return id < a->routes.experts ? (i32)id : -1; }
+
 // Past L1, since it may come before the wait.
 INLINE i32 load_expert(const ProductArgs *a, Env env, Place place) {
-    const i32 id = *(GLOBAL const volatile i32 *)element_at(env, &a->routes.ids, place);
-    return (u32)id < a->routes.experts ? id : -1;
+    return expert_with_id(a, *(GLOBAL const volatile u32 *)element_at(env, &a->routes.ids, place));
 }
 
 INLINE void find_experts(const ProductArgs *a, Env env, Share *share) {

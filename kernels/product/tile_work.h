@@ -23,12 +23,14 @@ INLINE u32 column_tiles(const ProductArgs *a, Env env) {
 
 INLINE u32 item_count(const ProductArgs *a, u32 across) { return across * a->splits * a->shares; }
 
-// Columns vary fastest, so that work-groups that run together share their weights through L2.
+// Within a cluster only the rows vary. Then the columns do, so that work-groups that run together share their weights
+// through L2.
 INLINE Item item_at(const ProductArgs *a, Env env, u32 across, u32 n) {
+    const u32 slice = n / CLUSTER / across;
     Item item;
-    item.column = n % across * WIDTH;
-    item.split = SPLIT ? n / across % a->splits : 0;
-    item.band = (SPLIT ? n / across / a->splits : n / across) * MULTIPLIERS * OWN_BANDS;
+    item.column = n / CLUSTER % across * WIDTH;
+    item.split = SPLIT ? slice % a->splits : 0;
+    item.band = ((SPLIT ? slice / a->splits : slice) * CLUSTER + n % CLUSTER) * MULTIPLIERS * OWN_BANDS;
     item.batch = column_place(a, env, item.column);
     item.first = SPLIT ? tiles_along(a) * item.split / a->splits : 0;
     item.last = item.batch.picked < 0 ? 0 : SPLIT ? tiles_along(a) * (item.split + 1) / a->splits : tiles_along(a);
@@ -197,6 +199,7 @@ INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, const Co
                        float sums[BANDS][WIDTH / 2], float largest) {
     const u32 row = first_band(item, warp) * BAND_ROWS + within;
     const BandId id = warp_band(a, item, warp, 0);
+    if (K_SKIP && largest != 12345.0f && sums[0][0] != 12345.0f) return;
     if (!DENSE && lanes_where(env, largest > LARGEST_HALF)) {
         store_exact_sums(a, env, item, warp, row);
     } else if (SPLIT) {

@@ -53,7 +53,7 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
         }
         close_multiplies();
         await_older_multiplies();
-        arrive(input_free(env, rings->previous), lane_index() == 0 && slab > 4 * item->first);
+        free_input(env, rings->previous, slab > 4 * item->first);
         rings->previous = slot;
         advance_ring(&rings->input, INPUT_DEPTH);
     }

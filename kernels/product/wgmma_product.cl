@@ -47,7 +47,7 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
             advance_ring(&rings->weights, DEPTH);
         }
         await_older_multiplies();
-        if (round == 0) arrive(input_free(env, rings->previous), lane_index() == 0 && !first_slab);
+        if (round == 0) free_input(env, rings->previous, !first_slab);
     }
     rings->previous = rings->input.slot;
     advance_ring(&rings->input, INPUT_DEPTH);

@@ -1,5 +1,6 @@
 // What the two Hopper products share. A work-group stays on its multiprocessor and takes items in turn. One warp
 // streams slabs of the input, and one the weights, into rings in shared memory; the MULTIPLIERS before them multiply.
+// The cache cannot feed the multiplies, so the work-groups of a CLUSTER have the same columns and share their input.
 #include "prelude/wgmma.h"
 #include "product/tile_work.h"
 
@@ -30,10 +31,21 @@ INLINE void stream_input(const ProductArgs *a, Env env) {
         const Item item = item_at(a, env, across, n);
         for (u32 slab = 4 * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, INPUT_DEPTH)) {
             await_signal(input_free(env, ring.slot), ring.lap ^ 1);
-            bulk_copy(input_slot(env, ring.slot), slab_at(env, &a->packed, slab) + item.column * IMAGE_ROW, SLAB_BYTES,
-                      input_full(env, ring.slot), false);
+            const u8 *from = slab_at(env, &a->packed, slab) + item.column * IMAGE_ROW;
+            const Signal full = input_full(env, ring.slot);
+            if (CLUSTER == 1) bulk_copy(input_slot(env, ring.slot), from, SLAB_BYTES, full, false);
+            else copy_together(input_slot(env, ring.slot), from, SLAB_BYTES, full, group_index() % CLUSTER, CLUSTER);
         }
     }
+
+    // The signals must outlast the other members' arrivals.
+    ROLLED(i, CLUSTER > 1 ? INPUT_DEPTH : 0)
+        await_signal(input_free(env, ring.slot), ring.lap ^ 1), advance_ring(&ring, INPUT_DEPTH);
+}
+
+INLINE void free_input(Env env, u32 slot, bool used) {
+    if (CLUSTER == 1) arrive(input_free(env, slot), used && lane_index() == 0);
+    else arrive_at(lane_index(), input_free(env, slot), used && lane_index() < CLUSTER);
 }
 
 typedef struct {
@@ -48,7 +60,7 @@ INLINE void pin_sums(float sums[BANDS][WIDTH / 2]) {
 INLINE void finish_multiplies(Env env, const Item *item, const Rings *rings, float sums[BANDS][WIDTH / 2]) {
     await_all_multiplies();
     pin_sums(sums);
-    arrive(input_free(env, rings->previous), lane_index() == 0 && item->first < item->last);
+    free_input(env, rings->previous, item->first < item->last);
 }
 
 // Each kernel has its own.
@@ -60,10 +72,11 @@ INLINE void take_items(const ProductArgs *a, Env env, const SlabMap *maps, u32 i
     const u32 warp = warp_index(env);
     if (thread_index() < INPUT_DEPTH + DEPTH) {
         init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? input_copies : STAGE_TILES);
-        init_signal(input_free(env, thread_index()), MULTIPLIERS);
+        init_signal(input_free(env, thread_index()), MULTIPLIERS * (thread_index() < INPUT_DEPTH ? CLUSTER : 1));
         publish_shared();
     }
-    group_barrier();
+    if (CLUSTER > 1) cluster_barrier();
+    else group_barrier();
 
     if (warp >= MULTIPLIERS) {
 #if CLAIMED_REGISTERS

@@ -55,14 +55,14 @@ static Format format_named(i32 type) {
     return FORMAT_NONE;
 }
 
-static View view_of(const HostTensor *t) {
+// Into a view that is all zeros.
+static void describe_view(const HostTensor *t, View *view) {
     static Meanings formats;
     const u32 type = (u32)t->type % KNOWN_IDS;
     if (!formats[type]) formats[type] = (u8)(1 + format_named(t->type));
-    View view = {.format = formats[type] - 1, .producer = NO_NODE};
-    memcpy(view.extent, t->extent, sizeof view.extent);
-    memcpy(view.stride, t->stride, sizeof view.stride);
-    return view;
+    view->format = formats[type] - 1;
+    memcpy(view->extent, t->extent, sizeof view->extent);
+    memcpy(view->stride, t->stride, sizeof view->stride);
 }
 
 // A copy and a row write also list the tensor that their result is a view of, which Kiln has as the result.
@@ -86,19 +86,21 @@ static bool is_hadamard(const Node *node) {
 // Without buffers, offsets and producers. Fills `tensors` with the host's tensor for each source.
 static void describe_node(const HostTensor *t, Node *node, const HostTensor **tensors) {
     const u32 outer = outer_op(t), skipped = outer == IS_UNARY ? 1 : outer == IS_GATE ? 2 : 0;
-    *node = (Node){
-        .result = view_of(t), .op = (u16)(skipped ? inner_op(t, outer == IS_GATE) : outer), .first_reader = NO_NODE};
+    const bool splits = splits_source(t);
+    memset(node, 0, sizeof *node);
+    node->op = (u16)(skipped ? inner_op(t, outer == IS_GATE) : outer);
+    node->first_reader = node->result.producer = NO_NODE;
+    describe_view(t, &node->result);
     memcpy(node->parameters, t->parameters + skipped, sizeof t->parameters - skipped * sizeof(i32));
     bool known = node->result.format;
     for (u32 i = 0; i < HOST_SOURCES; i++) {
-        const HostTensor *source = i == 1 && splits_source(t) ? t->sources[0] : source_of(t, node->op, i);
+        const HostTensor *source = i == 1 && splits ? t->sources[0] : source_of(t, node->op, i);
         if (source) node->source_count = i + 1;
         if (i >= MAX_SOURCES) continue;
-        tensors[i] = source;
-        node->sources[i] = source ? view_of(source) : (View){.producer = NO_NODE};
-        known &= !source || node->sources[i].format;
+        tensors[i] = source, node->sources[i].producer = NO_NODE;
+        if (source) describe_view(source, &node->sources[i]), known &= node->sources[i].format != FORMAT_NONE;
     }
-    if (splits_source(t)) {
+    if (splits) {
         node->sources[0].extent[0] = node->sources[1].extent[0] = node->result.extent[0];
         node->sources[!t->parameters[1]].offset = node->result.extent[0] * node->sources[0].stride[0];
     }

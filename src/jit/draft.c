@@ -27,12 +27,10 @@ bool draft_finish(Draft *draft, Jit *jit, Grid grid, const void *args, size_t ar
         return log_error("a %s needs more than 2^31 work-groups; use a smaller batch", draft->variant.kernel);
     define(draft, "THREADS", grid.threads);
     define(draft, "REGISTERS", grid.registers);
-    *launch = (Launch){.program = jit_request(jit, &draft->variant),
-                       .groups = (u32)grid.groups,
-                       .threads = (u32)grid.threads,
-                       .shared_bytes = (u32)grid.shared_bytes,
-                       .serial = true,
-                       .args_bytes = (u32)args_bytes};
+    memset(launch, 0, offsetof(Launch, args));
+    launch->program = jit_request(jit, &draft->variant), launch->serial = true, launch->args_bytes = (u32)args_bytes;
+    launch->groups = (u32)grid.groups, launch->threads = (u32)grid.threads;
+    launch->shared_bytes = (u32)grid.shared_bytes;
     memcpy(launch->buffers, draft->buffers, sizeof draft->buffers);
     memcpy(launch->args, args, args_bytes);
     return launch->program;

@@ -113,6 +113,8 @@ bool tiles_keep_plain(const View *view) {
     if (!buffer->regions.count && !may_tile(buffer)) return true;
     const Range range = view_range(view);
     const Span span = regions_in(range);
+    const Region *known = span.first < span.end ? &buffer->regions.items[span.first] : NULL;
+    if (known && known->state == REGION_FIXED && known->start <= range.start && range.end <= known->end) return true;
     if (!convert(buffer, span, false)) return false;
     Region fixed = {.start = range.start, .end = range.end, .state = REGION_FIXED};
     if (span.first < span.end) {

@@ -4,7 +4,6 @@
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
 
-#define LARGEST_TILE_HEAD 256
 #define WGMMA_ROWS 128
 #define LARGEST_FRESH_GROUP 32
 #define UNSPLIT_KEYS 256 // merging splits costs about as much as reading so many
@@ -74,17 +73,37 @@ static bool suits_tiles(const Builder *b, const Node *node, const View *queries)
     return b->adapter->matrix && suits_halves(node, queries);
 }
 
-// True if the view is whole rows of the cache that the job writes, in halves.
+static u64 head_bytes(const View *cache) { return format_bytes(cache->format, cache->extent[0]); }
+
+// Of a head's row in shared memory: an odd number of chunks, which spreads the banks, with room for the worst start.
+static u64 staged_pitch(const View *cache) {
+    const u64 bytes = head_bytes(cache), alignment = smaller(bytes & -bytes, 16);
+    return (divide_up(bytes + 16 - alignment, 16) | 1) * 16;
+}
+
+// Of each warp's slot; 0 unless the caches are worth staging. A head must start at the same place in each row's chunks.
+static u64 staged_bytes(const Adapter *adapter, const Node *node) {
+    const View *keys = &node->sources[KEYS], *values = &node->sources[VALUES];
+    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format))) return 0;
+    for (const View *v = keys; v <= values; v++)
+        if ((v->extent[2] > 1 && v->stride[2] != head_bytes(v)) || (v->offset | v->stride[1] | v->stride[3]) % 16 ||
+            v->extent[1] % KEYS_PER_STEP)
+            return 0;
+    return KEYS_PER_STEP * (staged_pitch(keys) + staged_pitch(values));
+}
+
+// True if the view is whole rows of the cache that the job writes.
 static bool views_cache_rows(const View *view, const HeadWork *work) {
     const View *cache = &work->result;
-    return view->format == FORMAT_F16 && cache->format == FORMAT_F16 && view->offset >= cache->offset &&
-           view->stride[1] == cache->stride[2] && (view->extent[2] == 1 || view->stride[2] == cache->stride[1]) &&
+    return view->offset >= cache->offset && view->stride[1] == cache->stride[2] &&
+           (view->extent[2] == 1 || view->stride[2] == cache->stride[1]) &&
            (view->offset - cache->offset) % cache->stride[2] == 0;
 }
 
 static bool suits_fresh(const Builder *b, const Node *node, const HeadWork *work) {
     const View *s = node->sources;
-    return s[QUERIES].extent[1] * s[QUERIES].extent[3] == 1 &&
+    const bool halves = s[KEYS].format == FORMAT_F16 && s[VALUES].format == FORMAT_F16;
+    return s[QUERIES].extent[1] * s[QUERIES].extent[3] == 1 && (halves || staged_bytes(b->adapter, node)) &&
            s[QUERIES].extent[2] <= LARGEST_FRESH_GROUP * s[KEYS].extent[2] && suits_tiles(b, node, &s[QUERIES]) &&
            views_cache_rows(&s[KEYS], &work[KEYS]) && views_cache_rows(&s[VALUES], &work[VALUES]) &&
            (b->adapter->group_shared_bytes >= KIB(64) || s[VALUES].extent[0] <= 128);
@@ -168,7 +187,8 @@ static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 
     for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
     const u64 key_size = round_up(s[KEYS].extent[0], 32);
     return group * (2 * key_size + 64) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2 +
-           round_up(group, 4) * sizeof(float);
+           round_up(group, 4) * sizeof(float) +
+           (staged_bytes(b->adapter, node) ? 2 * LARGEST_TILE_HEAD * sizeof(float) : 0);
 }
 
 // With no `row_warps`, all warps share the rows.
@@ -205,6 +225,7 @@ static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
         if (s[i].format == FORMAT_F16 && !map_slabs(b, &s[i], KEYS_PER_STAGE, &args.caches[i - KEYS])) return false;
     define_rows(b, node, 2, WGMMA_ROWS / 16);
     constant(b, "SPLIT", false);
+    constant(b, "WHOLE_STAGES", s[KEYS].extent[1] % KEYS_PER_STAGE == 0);
     const u64 keys = round_up(s[KEYS].extent[0], 64) * 2 * KEYS_PER_STAGE,
               values = round_up(s[VALUES].extent[0], 64) * 2 * KEYS_PER_STAGE;
     const Grid grid = {.groups = wgmma_groups(node),
@@ -226,7 +247,11 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
                            : 1;
     const u64 partial_bytes = 8 * octets * (s[VALUES].extent[0] + PARTIAL_TAIL) * sizeof(float);
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
-    const u64 warps = shared_rows && 8 * partial_bytes + KIB(12) <= adapter->group_shared_bytes ? 8 : 4;
+    const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
+
+    // Converting a long cache takes more warps than loading it.
+    u64 warps = !shared_rows ? 4 : staged && octets == 1 && s[KEYS].extent[1] > UNSPLIT_KEYS ? knob("K_W", 16) : 8;
+    while (warps > 4 && warps * warp_bytes + KIB(12) > adapter->group_shared_bytes) warps /= 2;
 
     AttentionArgs args = start_attention(b, "tile_attention", node, queries);
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
@@ -244,9 +269,12 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps);
+    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && knob("K_PF", 1));
+    constant(b, "STAGED_BLOCKS", staged != 0);
+    constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
+    constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));
 
-    Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * partial_bytes : 0};
+    Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * warp_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
     if (shared_rows && octets == 1 && adapter->dependent_launch && s[KEYS].extent[0] <= 128) {
         grid.groups = larger(grid.groups, adapter->units);

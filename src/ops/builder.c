@@ -69,10 +69,16 @@ void use_lookahead(Builder *b, const View *weights) {
     const Range range = view_range(weights);
     if (b->lookahead.offset && b->lookahead.launch + 1 == b->launches.count && range.start % 16 == 0) {
         const Lookahead lookahead = {weights->buffer->memory.address + range.start,
-                                     smaller(range.end - range.start, LONGEST_LOOKAHEAD)};
+                                     smaller(range.end - range.start, MIB(knob("K_LA", 10)))};
         memcpy((char *)b->launches.items[b->lookahead.launch].args + b->lookahead.offset, &lookahead, sizeof lookahead);
     }
     b->lookahead.offset = 0;
+}
+
+void note_choice(Builder *b, const View *ids) {
+    b->first_unsettled = b->launches.count - 1;
+    b->launches.items[b->first_unsettled].admits_late = true;
+    b->last_choice.ids = *ids, b->last_choice.end = b->launches.count;
 }
 
 bool note_write(Builder *b, const View *view) {

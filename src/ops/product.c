@@ -215,6 +215,7 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
+    if (p->fusion->chooses) return emit_matvec(b, p);
     if (has_row_multiply(b->adapter) && (p->routes ? wide : p->columns > NARROW_COLUMNS) &&
         (!p->dense || weights->format == FORMAT_F16) && !needs_finer_input(p->first, RANK_F16))
         return emit_row_product(b, p);

@@ -1,4 +1,5 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
+#include "ops/choice.h"
 #include "ops/product.h"
 
 #define MOST_COLUMNS 4
@@ -32,8 +33,9 @@ static u64 slot_bytes(const Product *p) {
 static u64 shared_bytes(const Product *p, const Shape *s) {
     const u64 sets = s->narrow ? share_bands(p, s) * s->warps : (share_bands(p, s) + s->warps) * 4;
     const u64 partials = sets * s->columns * p->band_height + (p->slots > 1 ? share_outputs(p, s) : 0);
+    const u64 ranking = p->fusion->chooses ? MOST_CHOICES * RANKING_BYTES : 0; // lies where the sums will
     return MATVEC_HEADER + s->warps * s->depth * slot_bytes(p) + (s->staged ? record_bytes(p) : 0) +
-           partials * sizeof(float);
+           larger(partials * sizeof(float), ranking);
 }
 
 // Summing slots takes a thread for each output.
@@ -86,10 +88,14 @@ static void lower_bands(const Adapter *adapter, Product *p) {
     while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
+static bool chooses(const Product *p, const Shape *s) { return p->fusion->chooses && s->staged && !knob("K_NOCH", 0); }
+
 // A launch that must wait for its experts' ids can fetch nothing before it is released.
 static bool starts_early(Builder *b, const Product *p, const Shape *s) {
-    if (p->routes && written_by_last_launch(b, p->routes)) return false;
-    if (p->routes) reads_early(b, p->routes);
+    if (p->routes && !(b->last_choice.end == b->launches.count && same_value(&b->last_choice.ids, p->routes))) {
+        if (chooses(p, s) || written_by_last_launch(b, p->routes)) return false;
+        reads_early(b, p->routes);
+    }
     for (u32 m = 0; m < p->count && s->depth && !p->tiled; m++) reads_early(b, &p->weights[m]);
     return true;
 }
@@ -105,6 +111,8 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
     if (!p->routes) use_lookahead(b, &p->weights[0]);
+    if (p->fusion->chooses && !chooses(p, &s) && !(emit_choice(b, p->fusion->before + 1) && note_write(b, p->routes)))
+        return false;
     if (!s.staged && !emit_pack(b, p, packing, &packed)) return false;
 
     ProductArgs args;
@@ -123,9 +131,15 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    Grid grid = {s.shares * launch_sets(p, &s), 32 * s.warps, shared_bytes(p, &s), s.staged ? 64 : 128};
+    constant(b, "CHOOSES", chooses(p, &s));
+    if (chooses(p, &s)) args.choice = describe_choice(b, p->fusion->before + 1);
+
+    Grid grid = {s.shares * launch_sets(p, &s) + chooses(p, &s), 32 * s.warps, shared_bytes(p, &s),
+                 s.staged ? 64 : 128};
     if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
-    return submit_launch(b, grid, &args, sizeof args);
+    if (!submit_launch(b, grid, &args, sizeof args)) return false;
+    if (chooses(p, &s)) note_choice(b, p->routes);
+    return true;
 }
 
 bool emit_matvec(Builder *b, Product *p) {

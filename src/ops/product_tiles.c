@@ -1,4 +1,5 @@
 // Launches the products that cut their results into tiles.
+#include <stdio.h>
 #include "args/dense_product.h"
 #include "ops/row_multiply.h"
 #include "ops/tiling.h"
@@ -66,7 +67,7 @@ static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items
     constant(b, "SLOT_BYTES", rings.slot_bytes);
     constant(b, "STEPS_AHEAD", t->width <= 64 && t->multipliers <= 12 && t->bands == 1 ? 4 : 2);
     constant(b, "CLAIMED_REGISTERS", claims ? 232 : 0);
-    return (Grid){.groups = smaller(items, b->adapter->units),
+    return (Grid){.groups = smaller(items, b->adapter->units / t->cluster * t->cluster),
                   .threads = 32 * (t->multipliers + (claims ? 4 : 2)),
                   .shared_bytes = rings.shared_bytes};
 }
@@ -115,7 +116,12 @@ bool emit_tile_product(Builder *b, const Product *p) {
     start_tiles(b, mapped ? "wgmma_dense" : t.wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
     constant(b, "MULTIPLIERS", t.multipliers);
     constant(b, "BANDS", t.bands);
+    constant(b, "CLUSTER", t.cluster);
+    constant(b, "K_SKIP", knob("K_SKIP", 0));
     constant(b, "SPARE_REGISTERS", t.wgmma && t.multipliers <= 8 ? 64 : 32);
+    if (getenv("K_SHOW"))
+        fprintf(stderr, "TILE %lux%lu n%lu: m%lu b%lu w%lu s%lu c%lu\n", p->weights[0].extent[1], p->length, p->columns,
+                t.multipliers, t.bands, t.width, t.splits, t.cluster);
     const u64 items = item_count(p, &t, &w);
     const Grid grid =
         t.wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};

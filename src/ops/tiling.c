@@ -1,12 +1,15 @@
 #include "ops/tiling.h"
 
+#include "base/hash.h"
+
 #define SIGNAL_BYTES 512
 #define MOST_SPLITS 16
+#define REMEMBERED_TILINGS 256
 
 // For the cost of a wgmma tiling, in clock cycles of one unit. The figures are an H100's.
 enum {
     MEMORY_BYTES_PER_CYCLE = 14,
-    CACHE_BYTES_PER_CYCLE = 36,
+    CACHE_BYTES_PER_CYCLE = 29,
     SUMMED_BYTES_PER_CYCLE = 10,
     DENSE_TILE_CYCLES = 64,  // to read a tile from shared memory
     BLOCK_TILE_CYCLES = 120, // to turn a tile into fragments
@@ -15,6 +18,7 @@ enum {
     MULTIPLY_CYCLES = 2,   // for each tile and column
     STORE_CYCLES = 3,      // for each band and column
     ITEM_CYCLES = 1500,
+    CLUSTER_CYCLES = 500,
     LAUNCH_CYCLES = 3000
 };
 
@@ -25,7 +29,7 @@ static u64 experts(const Product *p) { return p->weights[0].extent[2]; }
 u64 band_multiple(const Product *p, const Tiling *t) { return smaller(t->multipliers, 4) * own_bands(p, t); }
 
 u64 row_tiles(const Product *p, const Tiling *t) {
-    return divide_up(product_bands(p, band_multiple(p, t)), t->multipliers * own_bands(p, t));
+    return divide_up(product_bands(p, band_multiple(p, t)), t->cluster * t->multipliers * own_bands(p, t)) * t->cluster;
 }
 
 // The choice depends on a bucket of the column count, so that a server soon stops compiling.
@@ -69,11 +73,11 @@ static u64 wgmma_cycles(const Adapter *adapter, const Product *p, const Tiling *
     const u64 sharers = divide_up(typical_columns(p), t->width);
     const u64 memory =
         weight_bytes * smaller(items, adapter->units) / adapter->units / sharers / MEMORY_BYTES_PER_CYCLE;
-    const u64 cache = (weight_bytes + 4 * t->width * IMAGE_ROW) / CACHE_BYTES_PER_CYCLE;
+    const u64 cache = (weight_bytes + 4 * t->width * IMAGE_ROW / t->cluster) / CACHE_BYTES_PER_CYCLE;
     const u64 item = divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute_cycles(p, t)) +
-                     ITEM_CYCLES + tiles * t->width * STORE_CYCLES;
+                     ITEM_CYCLES + larger(t->multipliers, 8) * t->bands * t->width * STORE_CYCLES;
     const u64 summed_bytes = items * tiles * t->width * BAND_ROWS * sizeof(float);
-    return divide_up(items, adapter->units) * item +
+    return divide_up(items, adapter->units) * item + (t->cluster - 1) * CLUSTER_CYCLES +
            (t->splits > 1 ? LAUNCH_CYCLES + summed_bytes / SUMMED_BYTES_PER_CYCLE / adapter->units : 0);
 }
 
@@ -84,28 +88,51 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
            choose_rings(adapter, p, t).shared_bytes <= adapter->group_shared_bytes;
 }
 
-static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
+static void try_splits(const Adapter *adapter, const Product *p, Tiling t, u64 *least, Tiling *best) {
+    const u64 most = clamped(adapter->units / unsplit_items(p, &t), 1, p->routes ? 1 : smaller(p->tiles, MOST_SPLITS));
+    for (t.splits = 1; t.splits <= larger(smaller(most, knob("K_SP", 99)), 1); t.splits++) {
+        const u64 cycles = wgmma_cycles(adapter, p, &t);
+        if (cycles < *least) *least = cycles, *best = t;
+    }
+}
+
+static Tiling search_wgmma(const Adapter *adapter, const Product *p) {
     Tiling t = {.wgmma = true}, best = t;
     u64 least = UINT64_MAX;
-    const u64 most_splits = p->routes ? 1 : smaller(p->tiles, MOST_SPLITS);
     const u64 widest = typical_columns(p) == 96 ? 96 : clamped(power_of_two_from(typical_columns(p)), 16, 256);
     for (u64 width = 16; width < 2 * widest; width *= 2)
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
                 t.width = smaller(width, widest);
-                const u64 splits =
-                    fits_wgmma(adapter, p, &t) ? clamped(adapter->units / unsplit_items(p, &t), 1, most_splits) : 0;
-                for (t.splits = 1; t.splits <= splits; t.splits++) {
-                    const u64 cycles = wgmma_cycles(adapter, p, &t);
-                    if (cycles < least) least = cycles, best = t;
-                }
+                for (t.cluster = 1; t.cluster <= knob("K_CL", 2) && fits_wgmma(adapter, p, &t); t.cluster++)
+                    try_splits(adapter, p, t, &least, &best);
             }
     return best;
 }
 
+// The search takes far longer than all else in planning a product.
+static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
+    static _Thread_local struct {
+        Hash problem;
+        Tiling tiling;
+    } known[REMEMBERED_TILINGS];
+    const View *w = p->weights;
+    const u64 words[] = {adapter->units, adapter->group_shared_bytes,
+                         w[0].extent[1], w[1].extent[1],
+                         w[2].extent[1], w[0].format,
+                         experts(p),     p->slot_bytes,
+                         p->tiles,       typical_columns(p),
+                         p->batches,     p->routes != NULL,
+                         p->gated,       p->tiled};
+    const Hash problem = hash_bytes(words, sizeof words, 0);
+    const size_t i = problem.low % REMEMBERED_TILINGS;
+    if (!same_hash(known[i].problem, problem)) known[i].problem = problem, known[i].tiling = search_wgmma(adapter, p);
+    return known[i].tiling;
+}
+
 Tiling choose_tiling(const Adapter *adapter, const Product *p) {
     if (adapter->wgmma && (!p->dense || has_aligned_runs(&p->weights[0]))) return choose_wgmma(adapter, p);
-    Tiling t = {4, 2, clamped(power_of_two_from(typical_columns(p)), 16, adapter->is_cpu ? 16 : 64), 1, false};
+    Tiling t = {4, 2, clamped(power_of_two_from(typical_columns(p)), 16, adapter->is_cpu ? 16 : 64), 1, 1, false};
     if (!p->routes)
         t.splits =
             clamped(2 * (u64)adapter->units / unsplit_items(p, &t), 1, smaller(divide_up(p->tiles, 2), MOST_SPLITS));
@@ -114,7 +141,7 @@ Tiling choose_tiling(const Adapter *adapter, const Product *p) {
 
 // Two bands. A router has so few rows that only splitting its length fills the device.
 Tiling choose_float_tiling(const Adapter *adapter, const Product *p) {
-    Tiling t = {2, 1, 16, 1, false};
+    Tiling t = {2, 1, 16, 1, 1, false};
     t.splits = clamped(2 * (u64)adapter->units / unsplit_items(p, &t), 1, clamped(p->tiles, 1, MOST_SPLITS));
     return t;
 }

@@ -8,6 +8,7 @@ typedef struct {
     u64 bands;       // for each warp
     u64 width;       // columns
     u64 splits;      // of the length
+    u64 cluster;     // work-groups that share their input
     bool wgmma;
 } Tiling;
 

@@ -1,4 +1,4 @@
-// The small ops between a router's logits and its experts' ids and weights run as one. ops/choice.c has the pattern.
+// The small ops between a router's logits and its experts' ids and weights run as one. ops/choice.h has the pattern.
 #include "ops/choice.h"
 #include "plan/grouping.h"
 
@@ -63,26 +63,59 @@ bool fuse_choice(Grouping *g, i32 n) {
     const Node *sort = &g->nodes[n];
     const View *scores = &sort->sources[0];
     const i32 lookup = sort->first_reader;
-    Fusion fusion = {.after = {{1, {n}}}, .count = 1, .form = FORM_CHOICE};
     if (sort->parameters[0] != 1 || !is_dense_f32(scores) || !is_contiguous(&sort->result) ||
         scores->extent[0] > MOST_CHOICES || !is_free(g, lookup) || lookup - n > REACH)
         return true;
 
     const i32 bias = absorbable_producer(g, scores, 1);
-    if (has_op(g, bias, OP_ADD) && is_row_vector(&g->nodes[bias].sources[1], scores) &&
-        same_extents(&g->nodes[bias].sources[0], scores)) {
-        chain_add(&fusion.before[1], bias);
-        scores = &g->nodes[bias].sources[0];
-    }
+    const bool biased = has_op(g, bias, OP_ADD) && is_row_vector(&g->nodes[bias].sources[1], scores) &&
+                        same_extents(&g->nodes[bias].sources[0], scores);
+    if (biased) scores = &g->nodes[bias].sources[0];
     if (!is_dense_f32(scores) || view_rows(scores) != scores->extent[1] ||
         !looks_up_best(&g->nodes[lookup], sort, scores))
         return true;
 
+    Fusion fusion = {.count = 1, .form = FORM_CHOICE};
     const i32 scoring = absorbable_producer(g, scores, 2);
     if (scoring != NO_NODE && is_dense_f32(&g->nodes[scoring].sources[0]) &&
         same_extents(&g->nodes[scoring].result, scores) &&
-        (g->nodes[scoring].op == OP_SIGMOID || (is_plain_softmax(&g->nodes[scoring]) && !fusion.before[1].count)))
-        chain_add(&fusion.before[0], scoring);
+        (g->nodes[scoring].op == OP_SIGMOID || (is_plain_softmax(&g->nodes[scoring]) && !biased)))
+        chain_add(&fusion.after[0], scoring);
+    if (biased) chain_add(&fusion.after[0], bias);
+    chain_add(&fusion.after[0], n);
     add_weights(g, lookup, &fusion.after[1]);
     return add_fusion(g, &fusion, n);
+}
+
+static bool is_member(const Fusion *fusion, i32 n) {
+    for (u32 c = 0; c < fusion->count; c++)
+        for (u32 i = 0; i < fusion->after[c].count; i++)
+            if (fusion->after[c].nodes[i] == n) return true;
+    return false;
+}
+
+// The choice is not in memory before the product ends. Until then only the product may use it, and only as its ids.
+static bool can_wait(const Grouping *g, const Fusion *product, i32 sort, i32 position) {
+    const i32 choice = g->members[sort].fusion;
+    for (i32 n = sort + 1; n <= position; n++)
+        for (u32 i = 0; g->members[n].fusion != choice && i < g->nodes[n].source_count; i++) {
+            const i32 producer = g->nodes[n].sources[i].producer;
+            if (producer != NO_NODE && g->members[producer].fusion == choice && !(i == 2 && is_member(product, n)))
+                return false;
+        }
+    return true;
+}
+
+void absorb_choice(const Grouping *g, Fusion *product, i32 position) {
+    const View *ids = &g->nodes[product->after[0].nodes[0]].sources[2];
+    const i32 sort = ids->producer;
+    if (!has_op(g, sort, OP_ARGSORT) || g->members[sort].fusion == NO_FUSION || position - sort > REACH) return;
+    const Fusion *choice = &g->fusions.items[g->members[sort].fusion];
+    View best = g->nodes[sort].result;
+    best.extent[0] = ids->extent[0];
+    if (choice->form != FORM_CHOICE || view_rows(&best) != 1 || !same_view(ids, &best) ||
+        !can_wait(g, product, sort, position))
+        return;
+    product->chooses = true;
+    product->before[1] = choice->after[0], product->before[2] = choice->after[1];
 }

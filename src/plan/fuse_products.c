@@ -183,5 +183,7 @@ bool fuse_products(Grouping *g, i32 n) {
     if (fusion.count == 1 && fusion.form == FORM_PLAIN && g->nodes[n].op == OP_MUL_MAT_ID)
         join_slots(g, &fusion, &steps_left);
     if (fusion.form != FORM_SUMMED) add_prologue(g, &g->nodes[n].sources[1], &fusion);
-    return add_fusion(g, &fusion, choose_position(g, &fusion));
+    const i32 position = choose_position(g, &fusion);
+    if (fusion.form != FORM_SUMMED && g->nodes[n].op == OP_MUL_MAT_ID) absorb_choice(g, &fusion, position);
+    return add_fusion(g, &fusion, position);
 }

@@ -62,12 +62,13 @@ static bool ends_written(const Fusion *fusion, u8 c) {
 bool add_fusion(Grouping *g, const Fusion *fusion, i32 position) {
     for (u8 c = 0; c < MAX_CHAINS; c++) {
         const Chain *before = &fusion->before[c];
-        claim(g, before, MAX_CHAINS,
-              before->count && (g->nodes[chain_end(before)].kept || (c == 0 && fusion->keeps_input)), position);
+        const bool needed = c ? fusion->chooses : fusion->keeps_input;
+        claim(g, before, MAX_CHAINS, before->count && (g->nodes[chain_end(before)].kept || needed), position);
         claim(g, &fusion->after[c], c, ends_written(fusion, c), position);
     }
     if (fusion->keeps_input) g->members[chain_end(&fusion->before[0])].held = true;
-    if (fusion->form == FORM_CHOICE) g->members[fusion->after[0].nodes[0]].held = true;
+    if (fusion->form == FORM_CHOICE) g->members[chain_end(&fusion->after[0])].held = true;
+    if (fusion->chooses) g->members[chain_end(&fusion->before[1])].held = true;
     return APPEND(g->fusions, *fusion);
 }
 

@@ -48,6 +48,9 @@ void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule acc
 
 bool add_fusion(Grouping *g, const Fusion *fusion, i32 position);
 
+// An expert product of one token, to be run at that position, takes over the fusion that chooses its experts if it can.
+void absorb_choice(const Grouping *g, Fusion *product, i32 position);
+
 // Each adds a fusion around the node if its rule applies. False only on failure.
 bool fuse_attention(Grouping *g, i32 n);
 bool fuse_choice(Grouping *g, i32 n);

@@ -47,8 +47,8 @@ static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, Part
 }
 
 bool emit_fusion(Builder *b, const Fusion *fusion) {
-    return (fusion->form == FORM_CHOICE ? emit_choice
-                                        : family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit)(b, fusion);
+    if (fusion->form == FORM_CHOICE) return emit_choice(b, fusion->after);
+    return family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit(b, fusion);
 }
 
 // Returns the scratch memory that the launches need, or 0 on failure.
@@ -62,7 +62,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
     const bool labelled = trace_is_on() || log_wants(LOG_INFO);
     const bool on_trial = b.adapter->on_trial && tier_of(b.adapter) != TIER_BASELINE;
     plan->parts.count = 0;
-    bool ok = !on_trial || RESERVE(plan->parts, g->fusions.count);
+    bool ok = RESERVE(b.launches, g->fusions.count) && (!on_trial || RESERVE(plan->parts, g->fusions.count));
     for (i32 n = 0; ok && n < g->count; n++) {
         if (g->members[n].position != n) continue;
         const Fusion *fusion = &g->fusions.items[g->members[n].fusion];

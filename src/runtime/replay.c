@@ -4,6 +4,9 @@
 
 #include "base/settings.h"
 
+// Recording costs about as much as launching so many times. It is done while the device is busy with the last of them.
+#define DIRECT_RUNS 3
+
 static void clear_take(Take *take, const Driver *driver) {
     if (take->recording) driver->discard(take->recording);
     free(take->launches);
@@ -45,15 +48,15 @@ static bool amend(Take *take, const Driver *driver, const Plan *plan) {
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {
     const Driver *driver = device->heap.driver;
     Take *take = take_with(replayer, plan->outline);
-    const bool known = take->last_use && same_hash(take->outline, plan->outline);
-    if (!known) clear_take(take, driver);
-    if (!known && plan->labels) log_fusions(plan->labels, plan->count);
+    if (!take->last_use || !same_hash(take->outline, plan->outline)) {
+        clear_take(take, driver);
+        if (plan->labels) log_fusions(plan->labels, plan->count);
+    }
     take->outline = plan->outline, take->last_use = ++replayer->clock;
 
-    // An outline is recorded at its second run, while the device is busy with that run.
     const bool direct = !take->recording && !trace_is_on();
     if (direct && !driver->launch(queue, plan->launches, plan->count)) return false;
-    if (direct && !(known && enabled(FEATURE_REPLAY))) return true;
+    if (direct && (++take->direct_runs < DIRECT_RUNS || !enabled(FEATURE_REPLAY))) return true;
 
     const bool ready =
         !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);

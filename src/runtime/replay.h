@@ -8,9 +8,9 @@
 
 typedef struct {
     Hash outline;
-    Recording *recording; // NULL until the second run
+    Recording *recording; // NULL for the first runs
     Launch *launches;     // as recorded
-    u64 plan_id, last_use;
+    u64 plan_id, last_use, direct_runs;
 } Take;
 
 typedef struct {

@@ -11,9 +11,13 @@
 #define MAX_PLANS 256
 #define MAX_CACHED_LAUNCHES 32768
 
+#define REMEMBERED_KEYS 2048
+
 typedef struct {
     Hash key; // of the whole graph, addresses included
     u64 uid, id, last_use;
+    size_t nodes;
+    bool recurs;
     Plan plan;
 } CachedPlan;
 
@@ -26,6 +30,7 @@ struct Stream {
     u64 epoch, clock;
     size_t cached_launches;
     LIST(CachedPlan) plans;
+    u32 planned[REMEMBERED_KEYS]; // a few bits of most keys that have had a plan
     Replayer replayer;
 };
 
@@ -79,8 +84,19 @@ static void follow_epoch(Stream *stream) {
     stream->epoch = stream->device->heap.epoch;
 }
 
+// A graph that changes with every token seldom comes again, and reusing its last plan's memory is much quicker than
+// touching more.
 static CachedPlan *add_plan(Stream *stream, Hash key) {
-    CachedPlan added = {.key = key, .id = ++stream->clock};
+    for (size_t i = stream->plans.count; i-- > 0;)
+        if (!stream->plans.items[i].recurs && stream->plans.items[i].nodes == stream->graph.nodes.count)
+            drop_plan(stream, &stream->plans.items[i]);
+    u32 *planned = stream->planned + key.low % (REMEMBERED_KEYS - 1);
+    const u32 mark = (u32)key.high;
+    CachedPlan added = {.key = key,
+                        .id = ++stream->clock,
+                        .nodes = stream->graph.nodes.count,
+                        .recurs = planned[0] == mark || planned[1] == mark};
+    planned[1] = planned[0], planned[0] = mark;
     if (!plan_build(&added.plan, &stream->graph, &stream->scratch, stream->queue)) return NULL;
     follow_epoch(stream);
     while (stream->plans.count == MAX_PLANS ||
@@ -131,6 +147,7 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
         if (!stream->graph.nodes.count) return true;
         if (!(cached = plan_for_graph(stream))) return false;
     }
+    cached->recurs |= cached->last_use != 0;
     cached->uid = uid, cached->last_use = ++stream->clock;
     const Plan *plan = &cached->plan;
     for (size_t i = 0; i < plan->buffers.count; i++)

@@ -28,8 +28,8 @@ typedef struct Layer {
     int steps;
     Twist twist;
     unsigned flags;
-    int64_t streams; // Sequences that each have their own cache.
-    bool quantized_cache;
+    int64_t streams;          // Sequences that each have their own cache.
+    enum ggml_type caches[2]; // Of keys and values; F16 unless given.
 } Layer;
 
 static const Layer layers[] = {
@@ -69,13 +69,18 @@ static const Layer layers[] = {
     {"shared-cache", &llama, {Q4_K, Q6_K, Q6_K}, 3, 251, 3, SHARED_CACHE},
     {"3-streams", &llama, {Q4_K, Q6_K, Q6_K}, 1, 255, 3, .streams = 3},
     {"2-streams-of-20", &qwen3, {Q8_0, Q8_0, Q8_0}, 20, 9, 1, .streams = 2},
-    {"decode-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 2, .quantized_cache = true},
-    {"decode-mixed", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED, .quantized_cache = true},
-    {"40-tokens-mixed", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, MIXED, .quantized_cache = true},
+    {"decode-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 2, .caches = {Q8_0, Q8_0}},
+    {"decode-mixed", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED, .caches = {Q8_0, Q8_0}},
+    {"40-tokens-mixed", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, MIXED, .caches = {Q8_0, Q8_0}},
     {"decode-mixed-f16-cache", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED},
-    {"40-tokens-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, .quantized_cache = true},
+    {"40-tokens-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, .caches = {Q8_0, Q8_0}},
 
     {"decode", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 1022, 4, .flags = LARGE},
+    {"decode-deep", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 9000, 2, .flags = LARGE},
+    {"decode-deep-mixed", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 9000, 2, MIXED, LARGE, .caches = {Q8_0, Q8_0}},
+    {"decode-quantized-keys", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 700, 2, .flags = LARGE, .caches = {Q8_0}},
+    {"decode-coarse-caches", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 700, 2, .flags = LARGE, .caches = {Q5_1, Q5_0}},
+    {"3-tokens-quantized-cache", &wide_llama, {Q8_0, Q8_0, Q8_0}, 3, 700, 2, .flags = LARGE, .caches = {Q8_0, Q8_0}},
     {"3-tokens", &wide_llama, {Q8_0, Q8_0, Q8_0}, 3, 300, 2, .flags = LARGE},
     {"128-tokens", &wide_llama, {Q4_K, Q6_K, Q4_K}, 128, 0, 1, .flags = LARGE},
     {"512-tokens", &smollm2, {Q8_0, Q8_0, Q8_0}, 512, 0, 2, .flags = LARGE},
@@ -137,16 +142,16 @@ static Tensor *rotate(const Batch *b, Tensor *x) {
                          yarn ? 0.25F : 1, yarn ? 1 : 0, 1, 32, 1);
 }
 
-static Tensor *new_cache(const Batch *b) {
+static Tensor *new_cache(const Batch *b, enum ggml_type type) {
     const Layer *p = b->layer;
     int64_t width = p->arch->head_size * p->arch->groups;
-    return kept(b->g, STATE, p->quantized_cache ? Q8_0 : F16, DIMS(width, b->capacity, b->streams), -1.5F, 1.5F);
+    return kept(b->g, STATE, type ? type : F16, DIMS(width, b->capacity, b->streams), -1.5F, 1.5F);
 }
 
 // Returns the view that attention reads. As in the hosts, no edge leads from it to the write.
-static Tensor *write_cache(const Batch *b, Tensor *x) {
+static Tensor *write_cache(const Batch *b, Tensor *x, enum ggml_type type) {
     struct ggml_context *ctx = b->g->ctx;
-    Tensor *cache = new_cache(b);
+    Tensor *cache = new_cache(b, type);
     Tensor *cells = input(b->g, I64, DIMS(b->tokens));
     for (int64_t t = 0; t < b->tokens; t++) {
         set_element(cells, t, (double)(stream_of(b, t) * b->capacity + cell_of(b, t)));
@@ -160,7 +165,7 @@ static Tensor *write_cache(const Batch *b, Tensor *x) {
 // Stores one element at a time, so that the keys of each channel lie together. For one stream only.
 static Tensor *write_transposed_cache(const Batch *b, Tensor *x) {
     struct ggml_context *ctx = b->g->ctx;
-    Tensor *cache = new_cache(b);
+    Tensor *cache = new_cache(b, F16);
     int64_t count = ggml_nelements(x);
     Tensor *cells = input(b->g, I64, DIMS(count));
     for (int64_t i = 0; i < count; i++) {
@@ -177,8 +182,8 @@ static Tensor *attend(const Batch *b, Tensor *q, Tensor *k, Tensor *v) {
     bool flash = b->layer->twist != UNFLASHED;
     int64_t width = q->ne[0] * q->ne[1];
     float scale = 1 / sqrtf((float)q->ne[0]);
-    k = ggml_permute(ctx, write_cache(b, k), 0, 2, 1, 3);
-    v = ggml_permute(ctx, flash ? write_cache(b, v) : write_transposed_cache(b, v), 0, 2, 1, 3);
+    k = ggml_permute(ctx, write_cache(b, k, b->layer->caches[0]), 0, 2, 1, 3);
+    v = ggml_permute(ctx, flash ? write_cache(b, v, b->layer->caches[1]) : write_transposed_cache(b, v), 0, 2, 1, 3);
     q = ggml_view_4d(ctx, q, q->ne[0], q->ne[1], b->layer->tokens, b->streams, q->nb[1], q->nb[2],
                      q->nb[3] / b->streams, 0);
     q = ggml_permute(ctx, q, 0, 2, 1, 3);
