@@ -17,7 +17,8 @@ endforeach()
 
 add_stand_in_run(peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2)
 add_stand_in_run(damaged-peer-copies 86 CASES devices/copy/* ENV KILN_STAND_IN_CARDS=2 KILN_STAND_IN_FAULT=peer)
-set_tests_properties(peer-copies PROPERTIES FAIL_REGULAR_EXPRESSION "damaged| [1-9][0-9]* skipped")
+add_stand_in_run(lost-sender 86 CASES devices/lost-sender ENV KILN_STAND_IN_CARDS=2 KILN_STAND_IN_FAULT=device)
+set_tests_properties(peer-copies lost-sender PROPERTIES FAIL_REGULAR_EXPRESSION "damaged| [1-9][0-9]* skipped")
 set_tests_properties(damaged-peer-copies PROPERTIES PASS_REGULAR_EXPRESSION "arrive damaged.* 2 passed, 0 failed")
 
 # PoCL shows the processor as two devices. `make test` installs it beside the host.

@@ -20,7 +20,7 @@ static const char *backend_name(Backend *backend) { return backend->owner->devic
 static void finish(Backend *backend) {
     log_line(LOG_DEBUG, "%s: wait", backend_name(backend));
     stream_finish(backend->port.stream);
-    reads_settle(backend, heap_of(backend)->failed);
+    reads_settle(backend, port_failed(&backend->port));
 }
 
 static void free_backend(Backend *backend) {

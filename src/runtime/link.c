@@ -19,6 +19,13 @@ void port_close(Port *port) {
     *port = (Port){0};
 }
 
+bool port_failed(const Port *port) {
+    bool failed = port->device->heap.failed;
+    for (u32 rest = port->senders; rest; rest &= rest - 1)
+        failed |= device_at((size_t)__builtin_ctz(rest))->heap.failed;
+    return failed;
+}
+
 // Some boards offer a direct path that loses what is sent over it.
 static bool path_is_sound(Heap *from, Heap *to) {
     u32 sent[1024], received[COUNT_OF(sent)] = {0};
@@ -73,7 +80,8 @@ static bool relay(Port *receiver, Buffer *to, u64 to_offset, Port *sender, Range
 }
 
 bool port_copy(Port *receiver, Buffer *to, u64 to_offset, Port *sender, Range from) {
-    bool ok = !from.buffer->heap->failed;
+    bool ok = !port_failed(sender);
+    receiver->senders |= sender->senders | 1u << (sender->device - device_at(0));
     if (from.start == from.end) return true;
     if (has_direct_path(sender->device, receiver->device))
         return heap_check(to->heap, ok && follow(sender, receiver) &&

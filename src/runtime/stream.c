@@ -8,7 +8,7 @@
 #include "runtime/replay.h"
 
 // Beyond either, the plan that has gone unused longest is dropped.
-#define MAX_PLANS 256
+#define MAX_PLANS 1024 // a model that is split over devices takes several for each layer
 #define MAX_CACHED_LAUNCHES 32768
 
 #define REMEMBERED_KEYS 2048

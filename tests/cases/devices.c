@@ -4,6 +4,7 @@
 #include "harness/compare.h"
 
 #include <ggml-alloc.h>
+#include <math.h>
 #include <stdlib.h>
 
 static void *random_bytes(const Tensor *t, Random *random) {
@@ -37,6 +38,32 @@ static void copy_there_and_back(const void *params) {
     for (int i = 0; i < ROUNDS; i++) {
         compare_stored("after two copies", sent[i], returned[i], 0, ggml_nbytes(source));
         free(sent[i]);
+    }
+    ggml_backend_free(there);
+    ggml_backend_buffer_free(buffers[0]);
+    ggml_backend_buffer_free(buffers[1]);
+    ggml_free(near);
+    ggml_free(far);
+}
+
+// A direct copy cannot tell the receiver that what it got was never computed.
+static void lose_the_sender(const void *params) {
+    (void)params;
+    ggml_backend_t here = subject.backend, there = ggml_backend_init_by_name("KILN1", NULL);
+    struct ggml_context *near = new_context(), *far = new_context();
+    Tensor *result = ggml_neg(near, new_tensor(near, F32, DIMS(1))), *visitor = ggml_dup_tensor(far, result);
+    struct ggml_cgraph *graph = ggml_new_graph(near);
+    ggml_build_forward_expand(graph, result);
+    ggml_backend_buffer_t buffers[] = {ggml_backend_alloc_ctx_tensors(near, here),
+                                       ggml_backend_alloc_ctx_tensors(far, there)};
+    for (int lost = 0; lost < 2; lost++) {
+        float value = 0;
+        CHECK(!lost || ggml_backend_graph_compute_async(here, graph) == GGML_STATUS_SUCCESS);
+        ggml_backend_tensor_copy_async(here, there, result, visitor);
+        ggml_backend_tensor_get_async(there, visitor, &value, 0, sizeof value);
+        ggml_backend_synchronize(here);
+        ggml_backend_synchronize(there);
+        CHECK(!isnan(value) == !lost);
     }
     ggml_backend_free(there);
     ggml_backend_buffer_free(buffers[0]);
@@ -86,4 +113,7 @@ void add_device_cases(void) {
                  (long)*length);
     }
     add_case((Case){.run = split_in_shares, .flags = TWO_DEVICES | ALONE}, "devices/shares");
+    if (getenv("KILN_STAND_IN_FAULT")) { // Only the stand-in driver can be made to fail.
+        add_case((Case){.run = lose_the_sender, .flags = TWO_DEVICES}, "devices/lost-sender");
+    }
 }

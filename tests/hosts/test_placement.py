@@ -11,7 +11,7 @@ import time
 import pytest
 
 from stock import ANSWER, LAYERS, QUESTION, TIMEOUT_S, ask, assert_computed, llama, run
-from tools.kiln import on_kiln
+from tools.kiln import launches, on_kiln
 from tools.paths import KILN
 
 LOOPBACK = "127.0.0.1"
@@ -39,6 +39,13 @@ def test_part_of_the_model_in_host_memory(flags, trace):
     result = run(on_kiln(ask("Q8_0", "--system-prompt", "Answer in one short sentence. " * 8, *flags), trace))
     assert_computed(trace, graphs=5)
     assert ANSWER in result.stdout
+
+
+def test_a_token_in_many_graphs_is_planned_once(trace):
+    flags = ["--n-prompt", 0, "--n-gen", 6, "--repetitions", 1, "--override-tensor", "ffn_=CPU", "--verbose"]
+    result = run(on_kiln(llama("llama-bench", "Q8_0", *flags), trace), GGML_KILN_LOG="info")
+    assert len({(launch["device"], launch["graph"]) for launch in launches(trace)}) > 6 * LAYERS
+    assert LAYERS < result.stderr.count("kiln: planned") < 3 * LAYERS  # repacking in the first outdates its plans
 
 
 def test_fit_leaves_on_the_host_what_the_device_has_no_room_for(trace):

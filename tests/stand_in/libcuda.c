@@ -1,7 +1,7 @@
 // A libcuda.so.1 for machines without a GPU, so that Kiln chooses its NVIDIA kernels and the real NVRTC compiles them.
 // It holds memory and checks launches against a card's limits, but runs nothing.
 //   KILN_STAND_IN_CAPABILITY  the card to be, such as 86
-//   KILN_STAND_IN_FAULT       "module": none loads; "device": it is lost once a kernel has been launched;
+//   KILN_STAND_IN_FAULT       "module": none loads; "device": the first is lost once a kernel has been launched;
 //                             "update": the driver is a newer one;
 //                             "peer": copies between cards are lost
 //   KILN_STAND_IN_CUDA_12     if set, the driver is 12.9 and not 13.0
@@ -146,9 +146,20 @@ int cuMemsetD8Async(u64 address, u8 value, size_t size, void *stream) {
     return SUCCESS;
 }
 
-int cuDevicePrimaryCtxRetain(void **context, int device) { return give_handle(context); }
+static _Thread_local const void *current;
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    *context = (void *)&cards[device];
+    return SUCCESS;
+}
+
+int cuCtxSetCurrent(void *context) {
+    current = context;
+    return SUCCESS;
+}
+
 int cuStreamCreate(void **stream, u32 flags) { return give_handle(stream); }
-int cuStreamSynchronize(void *stream) { return require(!launched || !has_fault("device")); }
+int cuStreamSynchronize(void *stream) { return require(!launched || !has_fault("device") || current != cards); }
 int cuEventCreate(void **event, u32 flags) { return give_handle(event); }
 int cuGraphCreate(void **graph, u32 flags) { return give_handle(graph); }
 int cuGraphInstantiateWithFlags(void **executable, void *graph, u64 flags) { return give_handle(executable); }
