@@ -83,3 +83,9 @@ def test_fits_itself_to_another_ggml(kind, warns):
 )
 def test_refuses_a_ggml_that_it_cannot_verify(kind, cause):
     assert cause in run([STAND_INS / "other-ggml", kind, PLUGIN], succeeds=False, **CARD).stderr
+
+
+def test_chooses_an_nvrtc_that_knows_the_card():
+    assert "NVRTC 12." in run([KILN, "devices"], **CARD | {"KILN_STAND_IN_CAPABILITY": "70"}).stdout
+    unknown = run([KILN, "devices"], succeeds=False, **CARD | {"KILN_STAND_IN_CAPABILITY": "990"})
+    assert "no libnvrtc that suits" in unknown.stderr

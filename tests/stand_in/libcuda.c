@@ -21,12 +21,14 @@ enum { MAX_THREADS = 1024, MEMORY_GIB = 16 };
 static const struct Card {
     int capability, multiprocessors, unit_shared_kib, block_shared_kib;
 } cards[] = {
+    {70, 80, 96, 96},    // V100, which NVRTC 13 has dropped
     {75, 40, 64, 64},    // T4
     {80, 108, 164, 163}, // A100
     {86, 82, 100, 99},   // RTX 3090
     {89, 128, 100, 99},  // RTX 4090
     {90, 132, 228, 227}, // H100
     {120, 170, 100, 99}, // RTX 5090
+    {990, 1, 100, 99},   // one that no NVRTC knows
 };
 
 static const struct Card *card;
