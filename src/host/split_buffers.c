@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "host/objects.h"
+#include "host/observe.h"
 
 typedef struct {
     Table table;
@@ -81,6 +82,7 @@ static void transfer(const HostTensor *tensor, const char *source, char *target,
                   end = smaller(from + size, (s->first_row + s->rows) * row_bytes);
         if (start >= end) continue;
         const u64 at = s->offset + start - s->first_row * row_bytes;
+        OBSERVE_COPY(s->buffer->heap, source ? "write" : "read", tensor, end - start);
         if (source) buffer_write(s->buffer, NULL, at, source + (start - from), end - start);
         else read_or_spoil(s->buffer, at, target + (start - from), end - start);
     }

@@ -1,5 +1,7 @@
 #include "runtime/split.h"
 
+#include "trace/trace.h"
+
 #define ALIGNMENT 128
 
 typedef struct {
@@ -46,6 +48,17 @@ static bool multiply(Splitter *splitter, Port *home, size_t d, Node node, const 
     return stream_compute(port->stream, 0, describe_nodes, &(Nodes){{node}, 1, name});
 }
 
+static bool send_part(Port *receiver, Buffer *to, u64 to_offset, Port *sender, Range from) {
+    const u64 started = trace_now();
+    const bool ok = port_copy(receiver, to, to_offset, sender, from);
+    trace_call(&(TraceEvent){.kind = TRACE_COPY,
+                             .device = receiver->device->name,
+                             .ops = "queued copy",
+                             .bytes = from.end - from.start,
+                             .started = started});
+    return ok;
+}
+
 static bool collect(Splitter *splitter, Port *home, const View *result, const char *name, const SplitMatrix *matrix) {
     Buffer *memory = splitter->memory[home->device - device_at(0)];
     Nodes copies = {.name = name};
@@ -53,7 +66,7 @@ static bool collect(Splitter *splitter, Port *home, const View *result, const ch
         const Slice *slice = &matrix->slices[d];
         if (!slice->buffer) continue;
         const View part = part_of(result, slice, splitter->memory[d]);
-        if (part.buffer != memory && !port_copy(home, memory, part.offset, &splitter->ports[d], view_range(&part)))
+        if (part.buffer != memory && !send_part(home, memory, part.offset, &splitter->ports[d], view_range(&part)))
             return false;
         Node *copy = &copies.nodes[copies.count++];
         *copy = (Node){.result = *result, .op = OP_CPY, .kept = true, .source_count = 1, .first_reader = NO_NODE};
@@ -74,7 +87,7 @@ bool split_product(Splitter *splitter, Port *home, const Node *node, const char 
         if (port == home) ok = prepare(splitter, home, d, input_offset);
         else if (matrix->slices[d].buffer)
             ok = prepare(splitter, home, d, input_offset + input.end - input.start) &&
-                 port_copy(port, splitter->memory[d], input_offset, home, input);
+                 send_part(port, splitter->memory[d], input_offset, home, input);
     }
     for (size_t d = 0; ok && d < device_count(); d++)
         ok = !matrix->slices[d].buffer || multiply(splitter, home, d, *node, name, &matrix->slices[d], input_offset);
