@@ -91,7 +91,7 @@ typedef struct Mixture {
 static const Mixture mixtures[] = {
     {QWEN3MOE, Q4_K, 256, 256, 128, 8, 3, SAMPLE},
     {GPT_OSS, MXFP4, 2880, 96, 32, 4, 3},
-    {SIGMOID, Q8_0, 256, 64, 20, 3, 3},
+    {SIGMOID, Q8_0, 256, 64, 40, 3, 3}, // the router takes two warps
     {QWEN3MOE, F16, 256, 96, 128, 8, 4, LARGE},
     {QWEN3MOE, Q4_K, 2048, 768, 32, 8, 3, LARGE},
     {GPT_OSS, MXFP4, 576, 576, 32, 4, 4, LARGE},
