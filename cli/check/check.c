@@ -106,6 +106,7 @@ static bool has_passed(const json_t *c) { return c && !strcmp(text_of(c, "verdic
 
 static json_t *check_device(Device *device, const char *patterns) {
     const char *first_tier = device_tier(device);
+    const Crowd crowd = device->adapter.crowd;
     const size_t total = count_chosen(patterns);
     json_t *cases = json_array(), *skipped = json_array(), *speed = NULL;
     bool unchecked[OP_COUNT], ok = true;
@@ -125,7 +126,7 @@ static json_t *check_device(Device *device, const char *patterns) {
     clear_progress();
     for (Op op = 0; op < OP_COUNT; op++)
         if (unchecked[op]) json_array_append_new(skipped, json_string(op_name(op)));
-    return json_pack("{so ss ss sb so so so?}", "device", device_as_json(device, 0, 0), "first_tier", first_tier,
+    return json_pack("{so s[ii] ss ss sb so so so?}", "device", device_as_json(device, 0, 0), "launch_shape", (int)crowd.groups, (int)crowd.warps, "first_tier", first_tier,
                      "last_tier", device_tier(device), "passed", ok && !device->heap.fallbacks, "cases", cases,
                      "ops_of_unchecked_families", skipped, "speed", speed);
 }
@@ -133,6 +134,7 @@ static json_t *check_device(Device *device, const char *patterns) {
 static void print_report(Device *device, const json_t *report) {
     const json_t *cases = json_object_get(report, "cases"), *speed = json_object_get(report, "speed");
     print_device(device);
+    printf("  launch shape: %u x %u\n", device->adapter.crowd.groups, 32 * device->adapter.crowd.warps);
     size_t passed = 0;
     for (size_t i = 0; i < json_array_size(cases); i++) {
         const json_t *c = json_array_get(cases, i);

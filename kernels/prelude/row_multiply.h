@@ -51,19 +51,29 @@ INLINE void multiply_row(float *sums, const u32 *row, LOCAL const u8 *panel) {
 
 #elif WMMA
 
-// The instruction takes 16 rows, of which both halves of the wave need a copy, so each half's rows take their turn.
-// Sum i of a turn is for the row of lane % 16, and for column 2 i in the lower half or 2 i + 1 in the upper.
+// The instruction takes 16 rows, so each half of the wave has its turn. A lane's eight sums of a turn are for the row of
+// lane % 16. RDNA 3 wants both operands in both halves, which get alternate columns. In RDNA 4, each half gives eight of
+// the values and gets eight adjacent columns.
+#define RDNA4 (AMD >= 0x1200)
 INLINE bool in_upper_half(void) { return lane_index() >= 16; }
 INLINE u32 from_other_half(u32 v) { return shuffle_word(v, thread_index() ^ 16); }
 
 INLINE void multiply_row(float *sums, const u32 *row, LOCAL const u8 *panel) {
     LOCAL const uint4 *column = (LOCAL const uint4 *)panel + lane_index() % 16 * 2;
-    u32 other[8];
-    UNROLLED(i, 8) other[i] = from_other_half(row[i]);
+    const uint8 whole = (uint8)(EIGHT(row));
+#if RDNA4
+    const uint4 own = in_upper_half() ? whole.hi : whole.lo;
+    uint4 other = in_upper_half() ? whole.lo : whole.hi;
+#define MULTIPLY_TURN(b, c)                                                                                            \
+    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(column[in_upper_half()]), as_half8(b), c)
+#else
+    uint8 own = whole, other = whole;
+#define MULTIPLY_TURN(b, c)                                                                                            \
+    __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16((uint8)(column[0], column[1])), as_half16(b), c)
+#endif
+    UNROLLED(i, RDNA4 ? 4 : 8) other[i] = from_other_half(other[i]);
     UNROLLED(turn, 2) {
-        const uint8 rows = in_upper_half() == turn ? (uint8)(EIGHT(row)) : (uint8)(EIGHT(other));
-        const float8 c = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16((uint8)(column[0], column[1])),
-                                                                    as_half16(rows), (float8)(EIGHT(sums + 8 * turn)));
+        const float8 c = MULTIPLY_TURN((in_upper_half() == turn ? own : other), (float8)(EIGHT(sums + 8 * turn)));
         UNROLLED(i, 8) sums[8 * turn + i] = c[i];
     }
 }
@@ -79,7 +89,10 @@ INLINE void order_sums(float *sums) {
         kept[i] = in_upper_half() ? sums[8 + i] : sums[i];
         got[i] = as_float(from_other_half(as_uint(in_upper_half() ? sums[i] : sums[8 + i])));
     }
-    UNROLLED(i, PANEL) sums[i] = in_upper_half() == i % 2 ? kept[i / 2] : got[i / 2];
+    UNROLLED(i, PANEL) {
+        const u32 upper = RDNA4 ? i / 8 : i % 2, n = RDNA4 ? i % 8 : i / 2;
+        sums[i] = in_upper_half() == upper ? kept[n] : got[n];
+    }
 }
 
 #elif MFMA

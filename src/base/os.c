@@ -76,6 +76,16 @@ void *os_read_file(const char *path, size_t *size) {
     return bytes;
 }
 
+u64 os_available_memory(void) {
+    static const char LABEL[] = "MemAvailable:";
+    size_t size;
+    char *text = os_read_file("/proc/meminfo", &size);
+    const char *line = text ? strstr(text, LABEL) : NULL;
+    const u64 bytes = line ? KIB(strtoull(line + strlen(LABEL), NULL, 10)) : UINT64_MAX;
+    free(text);
+    return bytes;
+}
+
 void *os_read_private_file(const char *path, u64 most_bytes, size_t *size) {
     const int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); // a pipe would block
     if (file < 0) return NULL;

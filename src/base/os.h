@@ -19,6 +19,9 @@ void os_in_parallel(size_t count, void (*job)(void *context, size_t i), void *co
 
 double os_seconds(void);
 
+// In bytes, counting caches that the system would give up. UINT64_MAX if unknown.
+u64 os_available_memory(void);
+
 // Libraries stay loaded for good.
 void *os_load_library(const char *name);
 void *os_loaded_library(const char *name); // NULL unless the process has it already; a NULL name is the program

@@ -72,11 +72,12 @@ static void find_amd_units(cl_device_id id, const char *extensions, Adapter *a) 
     const u64 width = number(id, AMD_WAVE_WIDTH);
     if (width != 32 && width != 64) return;
     a->amd = (u32)strtoul(a->name + 3, NULL, 16), a->subgroup_width = (u32)width;
-    a->wmma = a->amd >> 8 == 0x11 && width == 32;
+    a->wmma = a->amd >= 0x1100 && a->amd <= 0x1201 && width == 32;
     a->mfma = a->amd == 0x908 || a->amd == 0x90a || (a->amd >= 0x940 && a->amd <= 0x950);
 }
 
-// PoCL runs a work-group as loops between its barriers, and builds wrong ones, with no error, from optimized code.
+// PoCL 7.1 gives each thread its own copy of a private variable that lives across a barrier, but picks the wrong copy
+// where the optimizer has made a pointer choose between two variables. A loop over a two-element array is enough.
 static bool miscompiles_barriers(cl_device_id id) {
     char version[256];
     copy_text(id, CL_DEVICE_VERSION, version, sizeof version);
@@ -168,11 +169,13 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
     return found;
 }
 
-// Core OpenCL has no such query, so other processes' memory is usually not counted.
+// Core OpenCL has no such query, so other processes' memory is usually not counted. An integrated GPU can have no
+// more than the system has left, unless it is AMD's and has memory set aside.
 u64 opencl_free_memory(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     size_t kib[2];
     if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, NULL))
         return KIB(kib[0]);
-    return adapter->memory - smaller(device->allocated, adapter->memory);
+    const u64 unused = adapter->memory - smaller(device->allocated, adapter->memory);
+    return adapter->is_integrated && !adapter->is_cpu ? smaller(unused, os_available_memory()) : unused;
 }

@@ -7,9 +7,10 @@
 #include "base/log.h"
 #include "driver/tier.h"
 
-// The tiers round their inputs differently, which gives squared errors of about 1e-4 of the squared values. A few huge
-// values can hide all others from that measure, so those that stray are counted too.
+// Different kernels round their inputs differently, which gives squared errors of about 1e-4 of the squared values. A
+// few huge values can hide all others from that measure, so those that stray are counted too.
 #define MOST_SQUARED_ERROR 1e-2
+#define MOST_SQUARED_ERROR_ALIKE 1e-5 // where both tiers have the same kernels
 #define STRAYING 0.05 // of a value's magnitude plus the mean magnitude
 #define MOST_STRAYS 0.25
 #define FEWEST_VALUES 16 // fewer might all be sums that cancel
@@ -20,6 +21,7 @@ typedef struct {
     Heap *heap;
     Queue *queue;
     Adapter baseline;
+    bool alike;     // the baseline last ran the kernels that the plan has
     Buffer scratch; // the plan's own may hold what a later fusion relies on
 } Trial;
 
@@ -97,6 +99,9 @@ static bool run_planned(Trial *t, const Part *part) {
 static bool run_baseline(Trial *t, const Part *part) {
     Builder b;
     const bool ok = draft_baseline(t, part, &b) && launch_alone(t, b.launches.items, b.launches.count);
+    t->alike = b.launches.count == part->end - part->first;
+    for (size_t i = 0; ok && t->alike && i < b.launches.count; i++)
+        t->alike = !strcmp(b.launches.items[i].program->name, t->plan->launches[part->first + i].program->name);
     free(b.launches.items);
     return ok;
 }
@@ -122,7 +127,7 @@ static bool restore_results(Trial *t, const Part *part, const Copies *copies, in
 
 // Only what either run changed counts, since a result may be one row of a cache. Integers and blocks are compared as
 // bytes, of which most must be equal.
-static Finding compare(const View *view, const Copies *c) {
+static Finding compare(const View *view, const Copies *c, double most_error) {
     const bool floats = is_float_format(view->format);
     const u64 size = floats ? format_bytes(view->format, 1) : 1, end = view_range(view).end - view->offset;
     double count = 0, magnitudes = 0, squares = 0, squared_errors = 0, strays = 0;
@@ -139,7 +144,7 @@ static Finding compare(const View *view, const Copies *c) {
     log_line(LOG_DEBUG, "  trial of %.0f values: squared error %.1e, %.0f strays", count, squared_errors / squares,
              strays);
     if (count < FEWEST_VALUES || squares + squared_errors == 0) return INCONCLUSIVE;
-    return (!floats || squared_errors <= MOST_SQUARED_ERROR * squares) && strays <= MOST_STRAYS * count ? AGREES
+    return (!floats || squared_errors <= most_error * squares) && strays <= MOST_STRAYS * count ? AGREES
                                                                                                         : DIFFERS;
 }
 
@@ -149,9 +154,10 @@ static bool try_part(Trial *t, const Part *part, Finding *finding) {
     bool ok = save_results(t, part, copies, BEFORE) && run_baseline(t, part) &&
               save_results(t, part, copies, EXPECTED) && restore_results(t, part, copies, BEFORE) &&
               run_planned(t, part) && save_results(t, part, copies, ACTUAL);
+    const double most_error = t->alike ? MOST_SQUARED_ERROR_ALIKE : MOST_SQUARED_ERROR;
     *finding = INCONCLUSIVE;
     for (u32 i = 0; ok && i < part->result_count; i++)
-        *finding = (Finding)larger(*finding, compare(&part->results[i], &copies[i]));
+        *finding = (Finding)larger(*finding, compare(&part->results[i], &copies[i], most_error));
     for (size_t i = part->first; ok && i < part->end; i++)
         jit_record_trial(t->plan->launches[i].program, *finding != DIFFERS, *finding != INCONCLUSIVE);
     ok = ok && (*finding != DIFFERS || restore_results(t, part, copies, EXPECTED));
@@ -177,7 +183,7 @@ static bool run_parts(Trial *t) {
 }
 
 bool trial_run(const Plan *plan, const Graph *graph, Heap *heap, Queue *queue) {
-    Trial t = {plan, graph, heap, queue, *heap->adapter, {.heap = heap}};
+    Trial t = {plan, graph, heap, queue, *heap->adapter, .scratch.heap = heap};
     limit_tier(&t.baseline, TIER_BASELINE);
     heap->jit.adapter = &t.baseline;
     bool ok = run_parts(&t);

@@ -1,6 +1,6 @@
 // Models of Intel's and AMD's instructions, in OpenCL C with Intel's shuffles. The stand-in card puts them before each
 // kernel. They follow the text of cl_intel_subgroup_matrix_multiply_accumulate, and the register layouts that AMD's
-// matrix instruction calculator prints for CDNA 2 and RDNA 3.
+// matrix instruction calculator prints for CDNA 2, RDNA 3 and RDNA 4.
 //
 // The card sets MODEL_WAVE, for AMD, and MODEL_FAULT.
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -47,6 +47,17 @@ MODEL float8 model_wmma(half16 a, half16 b, float8 c) {
     return c;
 }
 
+// RDNA 4: A[i][k] is value 4 (k / 8) + k % 4 of lane 16 (k / 4 % 2) + i, and B[k][j] likewise. D[i][j] is register
+// i % 8 of lane 16 (i / 8) + j.
+MODEL float8 model_wmma(half8 a, half8 b, float8 c) {
+    for (uint k = 0; k < TERMS; k++) {
+        const uint word = k / 8 * 2 + k / 2 % 2, first_lane = k / 4 % 2 * 16;
+        const float right = half_from(as_uint4(b)[word], first_lane + OWN_LANE % 16, k % 2);
+        for (uint n = 0; n < 8; n++) c[n] += half_from(as_uint4(a)[word], first_lane + OWN_LANE / 16 * 8 + n, k % 2) * right;
+    }
+    return c;
+}
+
 // In each block, A[i][k] is value k of lane 4 block + i, B[k][j] that of lane 4 block + j, and D[i][j] register i of
 // the latter. Runs of 2^cbsz blocks all take A from their block number abid.
 MODEL float4 model_mfma(half4 a, half4 b, float4 c, uint cbsz, uint abid, uint blgp) {
@@ -77,5 +88,6 @@ static inline __attribute__((always_inline)) uint model_shuffle(uint v, uint lan
 #define __builtin_amdgcn_sudot4 model_dot4
 #define __builtin_amdgcn_sdot4(a, b, sum, clamps) model_dot4(true, a, true, b, sum, clamps)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 model_wmma
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 model_wmma
 #define __builtin_amdgcn_mfma_f32_4x4x4f16 model_mfma
 #endif

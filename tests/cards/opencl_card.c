@@ -1,8 +1,8 @@
 // An OpenCL layer that makes Intel's CPU runtime pose as a GPU, with that card's extensions and limits. Kiln chooses
 // the card's kernels, and they run on the models in instructions.h. The loader finds it through OPENCL_LAYERS.
 //   KILN_STAND_IN_CARD     the card to be, such as dg2
-//   KILN_STAND_IN_FAULT    "shuffle" or "multiply": that instruction is wrong; "build": row_product does not compile;
-//                          "cramped": it is limited to work-groups of 64
+//   KILN_STAND_IN_FAULT    "shuffle" or "multiply": that instruction is wrong; "build": the first kernel does not
+//                          compile; "cramped": it is limited to work-groups of 16
 //   KILN_STAND_IN_SOURCES  a folder that receives each kernel's source and options; then nothing runs
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
@@ -30,11 +30,13 @@ static const struct Card {
     {"pvc", XMX, {16, 32}, 0, 1024, 1024, KIB(128), MIB(4096) - KIB(8)},
     {"gfx90a", AMD, {0}, 64, 104, 256, KIB(64), MIB(8192)},
     {"gfx1100", AMD, {0}, 32, 48, 256, KIB(64), MIB(8192)},
+    {"gfx1201", AMD, {0}, 32, 32, 256, KIB(64), MIB(8192)},
     {"least", "", {0}, 0, 2, 256, KIB(32), MIB(128)}, // what Kiln asks of any device
 };
 
 static const struct Card *card;
 static const char *fault, *sources;
+static atomic_flag struck = ATOMIC_FLAG_INIT;
 static char *models, version[128];
 static cl_icd_dispatch own, runtime;
 
@@ -82,7 +84,7 @@ static char *save_source(const char *source) {
 // Loops stay rolled, as on any CPU.
 static char *with_models(const char *source) {
     const int planted = !strcmp(fault, "shuffle") ? 1 : !strcmp(fault, "multiply") ? 2 : 0;
-    const bool breaks = !strcmp(fault, "build") && strstr(source, "#define KERNEL_NAME row_product");
+    const bool breaks = !strcmp(fault, "build") && !atomic_flag_test_and_set(&struck);
     char *text;
     if (asprintf(&text, "#define MODEL_WAVE %u\n#define MODEL_FAULT %d\n%s%s%s", card->wave, planted,
                  breaks ? "#error planted\n" : "", *card->extensions ? models : "", source) < 0)
@@ -112,10 +114,8 @@ static cl_int build_program(cl_program program, cl_uint count, const cl_device_i
 
 static cl_int group_info(cl_kernel kernel, cl_device_id id, cl_kernel_work_group_info query, size_t room, void *to,
                          size_t *size_to) {
-    static const size_t CRAMPED = 64;
-    char name[64] = "";
-    runtime.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
-    if (query == CL_KERNEL_WORK_GROUP_SIZE && !strcmp(fault, "cramped") && !strcmp(name, "row_product"))
+    static const size_t CRAMPED = 16;
+    if (query == CL_KERNEL_WORK_GROUP_SIZE && !strcmp(fault, "cramped") && !atomic_flag_test_and_set(&struck))
         return GIVE(CRAMPED);
     return runtime.clGetKernelWorkGroupInfo(kernel, id, query, room, to, size_to);
 }

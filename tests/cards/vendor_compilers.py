@@ -9,10 +9,11 @@ from pathlib import Path
 AMD_LIBRARY = Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
 AMD_PARTS = ["opencl", "ocml", "ockl", "oclc_abi_version_500", "oclc_correctly_rounded_sqrt_off", "oclc_daz_opt_off"]
 AMD_PARTS += ["oclc_finite_only_off", "oclc_unsafe_math_off"]
-# This library is older than gfx1100. Its functions for the architecture before are the same.
+# This library is older than RDNA 3. Nothing runs, so its functions for RDNA 2 can stand in.
 AMD_CARD_PARTS = {
     "gfx90a": ["oclc_isa_version_90a", "oclc_wavefrontsize64_on"],
     "gfx1100": ["oclc_isa_version_1030", "oclc_wavefrontsize64_off"],
+    "gfx1201": ["oclc_isa_version_1030", "oclc_wavefrontsize64_off"],
 }
 
 
