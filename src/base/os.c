@@ -34,7 +34,9 @@ static void *take_jobs(void *argument) {
 void os_in_parallel(size_t count, void (*job)(void *, size_t), void *context) {
     Jobs jobs = {job, context, count, 0};
     pthread_t threads[31];
-    const size_t wanted = clamped(smaller(count, sysconf(_SC_NPROCESSORS_ONLN)), 1, COUNT_OF(threads) + 1) - 1;
+    cpu_set_t allowed;
+    const size_t processors = sched_getaffinity(0, sizeof allowed, &allowed) ? count : (size_t)CPU_COUNT(&allowed);
+    const size_t wanted = clamped(smaller(count, processors), 1, COUNT_OF(threads) + 1) - 1;
     size_t started = 0;
     while (started < wanted && !pthread_create(&threads[started], NULL, take_jobs, &jobs)) started++;
     take_jobs(&jobs);

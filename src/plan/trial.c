@@ -10,10 +10,11 @@
 // Different kernels round their inputs differently, which gives squared errors of about 1e-4 of the squared values. A
 // few huge values can hide all others from that measure, so those that stray are counted too.
 #define MOST_SQUARED_ERROR 1e-2
-#define MOST_SQUARED_ERROR_ALIKE 1e-5 // where both tiers have the same kernels
+#define MOST_ROUNDED_ERROR 1e-5 // of the same kernels, where a last bit can tip the rounding of an input or a result
+#define MOST_EXACT_ERROR 1e-9   // of the same kernels otherwise
 #define STRAYING 0.05 // of a value's magnitude plus the mean magnitude
 #define MOST_STRAYS 0.25
-#define FEWEST_VALUES 16 // fewer might all be sums that cancel
+#define FEWEST_VALUES 16 // fewer might all be sums that cancel, which different kernels get differently
 
 typedef struct {
     const Plan *plan;
@@ -127,7 +128,8 @@ static bool restore_results(Trial *t, const Part *part, const Copies *copies, in
 
 // Only what either run changed counts, since a result may be one row of a cache. Integers and blocks are compared as
 // bytes, of which most must be equal.
-static Finding compare(const View *view, const Copies *c, double most_error) {
+static Finding compare(const View *view, const Copies *c, bool alike, bool rounds_input) {
+    const double most_error = !alike ? MOST_SQUARED_ERROR : rounds_input || view->format != FORMAT_F32 ? MOST_ROUNDED_ERROR : MOST_EXACT_ERROR;
     const bool floats = is_float_format(view->format);
     const u64 size = floats ? format_bytes(view->format, 1) : 1, end = view_range(view).end - view->offset;
     double count = 0, magnitudes = 0, squares = 0, squared_errors = 0, strays = 0;
@@ -143,10 +145,12 @@ static Finding compare(const View *view, const Copies *c, double most_error) {
         }
     log_line(LOG_DEBUG, "  trial of %.0f values: squared error %.1e, %.0f strays", count, squared_errors / squares,
              strays);
-    if (count < FEWEST_VALUES || squares + squared_errors == 0) return INCONCLUSIVE;
+    if ((count < FEWEST_VALUES && !alike) || squares + squared_errors == 0) return INCONCLUSIVE;
     return (!floats || squared_errors <= most_error * squares) && strays <= MOST_STRAYS * count ? AGREES
                                                                                                         : DIFFERS;
 }
+
+static Op anchor_of(const Trial *t, const Part *part) { return t->graph->nodes.items[part->fusion.after[0].nodes[0]].op; }
 
 // Leaves right results in any case. An inconclusive trial counts for this process only.
 static bool try_part(Trial *t, const Part *part, Finding *finding) {
@@ -154,10 +158,10 @@ static bool try_part(Trial *t, const Part *part, Finding *finding) {
     bool ok = save_results(t, part, copies, BEFORE) && run_baseline(t, part) &&
               save_results(t, part, copies, EXPECTED) && restore_results(t, part, copies, BEFORE) &&
               run_planned(t, part) && save_results(t, part, copies, ACTUAL);
-    const double most_error = t->alike ? MOST_SQUARED_ERROR_ALIKE : MOST_SQUARED_ERROR;
+    const bool rounds_input = is_product(anchor_of(t, part)) || anchor_of(t, part) == OP_FLASH_ATTN_EXT;
     *finding = INCONCLUSIVE;
     for (u32 i = 0; ok && i < part->result_count; i++)
-        *finding = (Finding)larger(*finding, compare(&part->results[i], &copies[i], most_error));
+        *finding = (Finding)larger(*finding, compare(&part->results[i], &copies[i], t->alike, rounds_input));
     for (size_t i = part->first; ok && i < part->end; i++)
         jit_record_trial(t->plan->launches[i].program, *finding != DIFFERS, *finding != INCONCLUSIVE);
     ok = ok && (*finding != DIFFERS || restore_results(t, part, copies, EXPECTED));
@@ -175,7 +179,7 @@ static bool run_parts(Trial *t) {
 
     char fault[128];
     snprintf(fault, sizeof fault, "gave wrong results for %s, which were discarded",
-             op_name(t->graph->nodes.items[part[-1].fusion.after[0].nodes[0]].op));
+             op_name(anchor_of(t, part - 1)));
     fall_back(t->heap, fault);
     ok = ok && (part == end || prepare_baseline(t, part, true));
     for (; ok && part < end; part++) ok = run_baseline(t, part);

@@ -31,6 +31,7 @@ def run(variables: Variables, *command: str | Path) -> subprocess.CompletedProce
 def check(variables: Variables, cases: str) -> tuple[dict[str, Any], str]:
     """The one device's report, and the log."""
     done = run(variables, KILN, "check", "--json", "--only", cases)
+    assert done.stdout, (done.returncode, done.stderr)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["passed"] else 1)
     assert len(report["devices"]) == 1, done.stderr

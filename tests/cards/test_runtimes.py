@@ -1,10 +1,11 @@
 """kiln check and kiln tune, and the baseline tier on other OpenCL runtimes."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
-from stand_ins import check, cpu_runtime, run
+from stand_ins import SUITE, check, cpu_runtime, run
 
 from tools.paths import KILN
 
@@ -41,17 +42,18 @@ def test_tune_saves_a_shape_that_gives_right_results(tmp_path):
 
 @pytest.mark.skipif(not POCL.exists(), reason="needs Debian's pocl-opencl-icd")
 def test_pocl(tmp_path):
-    report, log = check(cpu_runtime(POCL) | {"POCL_CACHE_DIR": tmp_path}, "op/rows,format/Q8_0")
+    report, log = check(cpu_runtime(POCL) | {"POCL_CACHE_DIR": tmp_path}, "op/rows,layer/experts")
     assert report["passed"], (report["cases"], log)
 
 
-# It cannot load a kernel in which the compiler has inlined a function that returns a struct. It reports races and
-# stray accesses without failing.
+# It cannot load a kernel in which the compiler has inlined a function that returns a struct, nor compile two at once.
+# It reports races and stray accesses without failing.
 @pytest.mark.skipif(not OCLGRIND.exists(), reason="needs Debian's oclgrind")
 def test_oclgrind_reports_nothing(tmp_path):
     findings = tmp_path / "findings"
     options = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -Dalways_inline=", "OCLGRIND_LOG": findings}
-    checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1"}
-    report, log = check(cpu_runtime(OCLGRIND) | options | checks, "op/rows,op/iterations,layer/experts")
-    assert report["passed"], (report["cases"], log)
+    variables = cpu_runtime(OCLGRIND) | options | {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1"}
+    cases = ["product/q8_0/plain/k32-m16-*", "attention/f16-f16/d40-h2x1-t1-*", "fusion/norm-gain/f32"]
+    done = run(variables, "taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), SUITE, *cases)
+    assert f" {len(cases)} passed, 0 failed" in done.stdout, done.stdout + done.stderr
     assert findings.read_text() == ""
