@@ -3,8 +3,8 @@
 import platform
 
 import pytest
-from stand_ins import card, check, run
 
+from stand_ins import card, check, run
 from tools.paths import KILN
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in needs Intel's CPU runtime")

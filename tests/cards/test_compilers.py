@@ -1,8 +1,9 @@
-"""The vendors' compilers must keep the hot kernels in registers, and use the instructions that they were written for."""
+"""The vendors' compilers must keep the hot kernels in registers, and use the intended instructions."""
 
 import shutil
 
 import pytest
+
 from stand_ins import card, check
 from vendor_compilers import AMD_LIBRARY, compile_for
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from stand_ins import SUITE, check, cpu_runtime, run
 
+from stand_ins import SUITE, check, cpu_runtime, run
 from tools.paths import KILN
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
