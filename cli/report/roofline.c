@@ -5,6 +5,7 @@
 #include "report/html.h"
 
 #define MOST_POINTS 80
+#define LEAST_SHARE 0.005 // of the time; lesser steps would only stretch the axes
 
 enum { WIDTH = 1080, HEIGHT = 400, LEFT = 96, RIGHT = WIDTH - 24, TOP = 20, BOTTOM = HEIGHT - 44 };
 
@@ -76,7 +77,7 @@ void write_roofline(FILE *out, const Summary *s, size_t device) {
     Plot p = {out, {INFINITY, -INFINITY}, {INFINITY, -INFINITY}};
     for (size_t i = 0; i < s->steps.sorted.count && count < MOST_POINTS; i++) {
         const Tally *t = s->steps.sorted.items[i];
-        if (t->device != device || !t->flops || !t->bytes || !t->time) continue;
+        if (t->device != device || !t->flops || !t->bytes || t->time <= LEAST_SHARE * s->devices[device].busy) continue;
         points[count++] = t;
         include(&p.x, intensity_of(t)), include(&p.y, rate_of(t));
     }

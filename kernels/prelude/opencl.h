@@ -60,12 +60,32 @@ INLINE void admit_on_exit(void) {}
 #define SUBGROUP_SIZE
 #endif
 
+// NVIDIA's driver takes longer over an event than a short kernel runs, so kernels time themselves, as in cuda.h.
+#if TRACE
+INLINE void stamp(GLOBAL u64 *stamps, u32 word, u64 complement, bool stamper) {
+    u64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now) : : "memory");
+    if (stamper && stamps)
+        asm volatile("red.global.max.u64 [%0], %1;" : : "l"((u64)(stamps + word)), "l"(now ^ complement) : "memory");
+}
+
+// Any warp may be the last to end. In a large grid that matters little, and all their stamps would slow it.
+#define STAMP_PARAMETERS , GLOBAL u64 *stamps, u32 first_stamp
+#define STAMPED(call)                                                                                                  \
+    stamp(stamps, first_stamp, ~0UL, thread_index() == 0);                                                             \
+    call;                                                                                                              \
+    stamp(stamps, first_stamp + 2, 0, group_count() <= 512 ? thread_index() % 32 == 0 : thread_index() == 0)
+#else
+#define STAMP_PARAMETERS
+#define STAMPED(call) call
+#endif
+
 // A local argument is aligned for its element type, hence uint4.
 #define KERNEL(Args, body)                                                                                             \
     __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) SUBGROUP_SIZE void KERNEL_NAME(                      \
         const Args args, LOCAL uint4 *shared, GLOBAL u8 *b0, GLOBAL u8 *b1, GLOBAL u8 *b2, GLOBAL u8 *b3,              \
-        GLOBAL u8 *b4, GLOBAL u8 *b5, GLOBAL u8 *b6, GLOBAL u8 *b7) {                                                  \
+        GLOBAL u8 *b4, GLOBAL u8 *b5, GLOBAL u8 *b6, GLOBAL u8 *b7 STAMP_PARAMETERS) {                                 \
         LOCAL u32 exchange[SUBGROUPS ? 1 : THREADS];                                                                   \
         const Env env = {(LOCAL u8 *)shared, exchange, b0, b1, b2, b3, b4, b5, b6, b7};                                \
-        body(&args, env);                                                                                              \
+        STAMPED(body(&args, env));                                                                                     \
     }

@@ -321,7 +321,6 @@ static bool settle_times(LaunchTimes *times, size_t count) {
 
 const Driver CUDA_DRIVER = {
     .name = "cuda",
-    .stamps_in_kernels = true,
     .discover = discover,
     .open = open_card,
     .drain = drain,

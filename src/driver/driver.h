@@ -78,9 +78,11 @@ typedef struct {
     void *pending;                    // the driver's own, from read_times until settle_times
 } LaunchTimes;
 
+// While there is a trace. Other devices time their launches from outside.
+static inline bool kernels_stamp_times(const Adapter *adapter) { return adapter->ptx; }
+
 struct Driver {
     const char *name;
-    bool stamps_in_kernels; // rather than timing launches from outside
 
     // Returns how many adapters it filled in. With none, `reason` says why and what to do.
     size_t (*discover)(Adapter *adapters, size_t most, char *reason, size_t reason_size);

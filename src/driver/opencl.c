@@ -26,7 +26,8 @@ typedef struct {
 
 struct Recording {
     Queue *queue;
-    bool timed;
+    bool timed;    // by events
+    cl_mem stamps; // or else by the kernels: a LaunchTimes for each
     size_t count;
     Recorded launches[];
 };
@@ -44,13 +45,15 @@ static bool succeeded(cl_int status, const char *call) {
 
 static cl_command_queue new_handle(OpenclDevice *device) {
     cl_int status;
+    const bool events = trace_is_on() && !device->stamps;
     cl_command_queue handle =
-        cl.clCreateCommandQueue(device->context, device->id, trace_is_on() ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
+        cl.clCreateCommandQueue(device->context, device->id, events ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
     return succeeded(status, "clCreateCommandQueue") ? handle : NULL;
 }
 
 static bool open_device(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
+    device->stamps = kernels_stamp_times(adapter) && trace_is_on();
     cl_int status = CL_SUCCESS;
     cl_context_properties platform[3] = {CL_CONTEXT_PLATFORM}; // without it, which one is up to the loader
     if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform[1], NULL))
@@ -255,6 +258,12 @@ static bool set_arguments(Recorded *r, const Launch *l) {
     return ok;
 }
 
+static bool set_stamps(cl_kernel kernel, cl_mem stamps, size_t index) {
+    const u32 first = (u32)(index * sizeof(LaunchTimes) / sizeof(u64));
+    return CALL(clSetKernelArg, kernel, 2 + MAX_LAUNCH_BUFFERS, sizeof(cl_mem), &stamps) &&
+           CALL(clSetKernelArg, kernel, 3 + MAX_LAUNCH_BUFFERS, sizeof first, &first);
+}
+
 static bool enqueue(Queue *queue, Recorded *r, bool timed, size_t index, size_t count) {
     const size_t items = r->groups * r->threads;
     forget(&r->event);
@@ -267,7 +276,8 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         Recorded once = {.kernel = launches[i].program->function};
-        ok = set_arguments(&once, &launches[i]) && enqueue(queue, &once, false, i, count);
+        ok = set_arguments(&once, &launches[i]) && (!queue->device->stamps || set_stamps(once.kernel, NULL, 0)) &&
+             enqueue(queue, &once, false, i, count);
     }
     return ok;
 }
@@ -277,6 +287,7 @@ static void discard(Recording *recording) {
         forget(&r->event);
         if (r->kernel) cl.clReleaseKernel(r->kernel);
     }
+    if (recording->stamps) cl.clReleaseMemObject(recording->stamps);
     free(recording);
 }
 
@@ -287,13 +298,18 @@ static bool amend(Recording *recording, size_t index, const Launch *launch) {
 static Recording *record(Queue *queue, const Launch *launches, size_t count, bool timed) {
     Recording *recording = allocate_zeroed(1, sizeof *recording + count * sizeof(Recorded));
     if (!recording) return NULL;
-    recording->queue = queue, recording->timed = timed, recording->count = count;
-    bool ok = true;
+    const bool stamps = queue->device->stamps;
+    recording->queue = queue, recording->timed = timed && !stamps, recording->count = count;
+    cl_int status = CL_SUCCESS;
+    if (timed && stamps)
+        recording->stamps = cl.clCreateBuffer(queue->device->context, CL_MEM_READ_WRITE,
+                                              larger(count, 1) * sizeof(LaunchTimes), NULL, &status);
+    bool ok = succeeded(status, "clCreateBuffer");
     for (size_t i = 0; ok && i < count; i++) {
-        cl_int status;
         recording->launches[i].kernel =
             cl.clCreateKernel(launches[i].program->module, launches[i].program->name, &status);
-        ok = succeeded(status, "clCreateKernel") && amend(recording, i, &launches[i]);
+        ok = succeeded(status, "clCreateKernel") && amend(recording, i, &launches[i]) &&
+             (!stamps || set_stamps(recording->launches[i].kernel, recording->stamps, i));
     }
     if (ok) return recording;
     discard(recording);
@@ -301,13 +317,17 @@ static Recording *record(Queue *queue, const Launch *launches, size_t count, boo
 }
 
 static bool replay(Recording *recording) {
-    bool ok = true;
+    bool ok = !recording->stamps || fill(recording->queue, &(Memory){.handle = recording->stamps}, 0, 0,
+                                         recording->count * sizeof(LaunchTimes));
     for (size_t i = 0; ok && i < recording->count; i++)
         ok = enqueue(recording->queue, &recording->launches[i], recording->timed, i, recording->count);
     return ok;
 }
 
 static bool read_times(Recording *recording, LaunchTimes *times) {
+    if (recording->stamps)
+        return read_memory(recording->queue, &(Memory){.handle = recording->stamps}, 0, times,
+                           recording->count * sizeof *times);
     for (size_t i = 0; i < recording->count; i++) {
         times[i] = (LaunchTimes){.pending = recording->launches[i].event};
         recording->launches[i].event = NULL;
@@ -320,6 +340,10 @@ static bool settle_times(LaunchTimes *times, size_t count) {
     bool ok = true, has_complete = true;
     for (LaunchTimes *t = times; t < times + count; t++) {
         cl_event event = t->pending;
+        if (!event) { // stamped
+            t->started = t->released = ~t->started;
+            continue;
+        }
         ok = ok && CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, sizeof(u64), &t->queued, NULL) &&
              CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT, sizeof(u64), &t->submitted, NULL) &&
              CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &t->started, NULL) &&

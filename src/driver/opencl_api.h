@@ -33,6 +33,7 @@ typedef struct {
     cl_context context;
     cl_command_queue own_queue; // for allocating
     bool reports_free_memory;   // as AMD's driver does
+    bool stamps;                // kernels time themselves, for the trace
     const char *build_options;
     _Atomic u64 allocated;
     Mutex mutex;

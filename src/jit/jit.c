@@ -55,7 +55,7 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"DEPENDENT_LAUNCH", adapter->dependent_launch},
                                {"BULK_COPY", adapter->bulk_copy},
                                {"CPU", adapter->is_cpu},
-                               {"TRACE", adapter->driver->stamps_in_kernels && trace_is_on()}};
+                               {"TRACE", kernels_stamp_times(adapter) && trace_is_on()}};
     fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,
             adapter->driver_version, variant->kernel);
     for (size_t i = 0; i < COUNT_OF(device) + variant->count; i++) {
