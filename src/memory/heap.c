@@ -23,8 +23,11 @@ u64 heap_free_memory(Heap *heap) { return heap_open(heap) ? heap->driver->free_m
 
 bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memory *memory) {
     Adapter *adapter = heap->adapter;
-    if ((pinned || size < adapter->memory) && heap->driver->allocate(adapter, size + PADDING, pinned, memory))
-        return true;
+    // Some drivers grant more than the device has, and the process is killed when it touches the excess.
+    const u64 counted = pinned ? 0 : smaller(size, adapter->memory) + PADDING;
+    const bool fits = (heap->allocated += counted) <= adapter->memory || pinned;
+    if (fits && heap->driver->allocate(adapter, size + PADDING, pinned, memory)) return true;
+    heap->allocated -= counted;
     *memory = (Memory){0};
     const double mib = (double)size / MIB(1);
     if (pinned)
@@ -38,6 +41,7 @@ bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memor
 }
 
 void heap_release(Heap *heap, Memory *memory) {
+    if (!memory->host) heap->allocated -= memory->size;
     if (memory->size) heap->driver->release(heap->adapter, memory);
     *memory = (Memory){0};
 }

@@ -13,12 +13,13 @@ typedef struct {
     const Driver *driver;
     Jit jit;
     bool tried_opening;
-    Queue *transfers;   // for accesses that name no stream
-    Uploader *uploader; // made on first need
-    Mutex mutex;        // guards the jit, every buffer's layout and staged writes, and launching
-    u64 epoch;          // rises when a buffer goes or changes its layout, which outdates all plans
-    u32 fallbacks;      // times that the adapter has lost a tier
-    atomic_bool failed; // a call that could report nothing has failed, so no later result can be trusted
+    Queue *transfers;      // for accesses that name no stream
+    Uploader *uploader;    // made on first need
+    Mutex mutex;           // guards the jit, every buffer's layout and staged writes, and launching
+    u64 epoch;             // rises when a buffer goes or changes its layout, which outdates all plans
+    u32 fallbacks;         // times that the adapter has lost a tier
+    _Atomic u64 allocated; // bytes of the device
+    atomic_bool failed;    // a call that could report nothing has failed, so no later result can be trusted
 } Heap;
 
 void heap_init(Heap *heap, Adapter *adapter);

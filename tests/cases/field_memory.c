@@ -176,6 +176,25 @@ static void run_free_figure(const void *params) {
     CHECK(free_memory() + MIB(16) > before);
 }
 
+static void take_until_refused(void *argument) {
+    Ballast *ballast = argument;
+    size_t piece = free_memory() / 8;
+    while (ballast->count < 10 && (ballast->buffers[ballast->count] = take(piece))) {
+        ballast->count++;
+    }
+}
+
+// A model's buffers each fit, but not all together. Their bytes are never touched.
+static void run_too_much(const void *params) {
+    (void)params;
+    Ballast ballast = {0};
+    check_one_message(take_until_refused, &ballast, "MiB free");
+    CHECK(ballast.count >= 6 && ballast.count <= 8);
+    while (ballast.count) {
+        ggml_backend_buffer_free(ballast.buffers[--ballast.count]);
+    }
+}
+
 enum { CONTEXTS = 3, ROUNDS = 100 };
 
 static void *run_random_graph(void *recipe) {
@@ -254,5 +273,6 @@ void add_field_memory_cases(void) {
         add_case((Case){.run = run_nearly_full, PARAMS(*count), .flags = LARGE | ALONE | KILN_ONLY},
                  "field/10-memory/nearly-full/%d", *count);
     }
+    add_case((Case){.run = run_too_much, .flags = ALONE | KILN_ONLY}, "field/10-memory/too-much");
     add_case((Case){.run = run_free_figure, .flags = ALONE | KILN_ONLY}, "field/10-memory/free-figure");
 }
