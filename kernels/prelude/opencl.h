@@ -72,9 +72,10 @@ INLINE void stamp(GLOBAL u64 *stamps, u32 word, u64 complement, bool stamper) {
 // Any warp may be the last to end. In a large grid that matters little, and all their stamps would slow it.
 #define STAMP_PARAMETERS , GLOBAL u64 *stamps, u32 first_stamp
 #define STAMPED(call)                                                                                                  \
-    stamp(stamps, first_stamp, ~0UL, thread_index() == 0);                                                             \
+    stamp(stamps, first_stamp, ~0UL, thread_index() == 0 && STAMPS_START);                                             \
     call;                                                                                                              \
-    stamp(stamps, first_stamp + 2, 0, group_count() <= 512 ? thread_index() % 32 == 0 : thread_index() == 0)
+    stamp(stamps, first_stamp + 2, 0,                                                                                  \
+          group_count() <= 512 ? thread_index() % 32 == 0 : thread_index() == 0 && STAMPS_END)
 #else
 #define STAMP_PARAMETERS
 #define STAMPED(call) call

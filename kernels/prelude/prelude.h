@@ -33,6 +33,10 @@
 
 #define WARPS (THREADS / 32)
 
+// The work-groups that stamp a traced launch's times. Stamps queue up at one address, so a large grid is only sampled.
+#define STAMPS_START (group_index() < 256)
+#define STAMPS_END (group_index() + 256 >= group_count() || group_index() % 32 == 0)
+
 #ifdef __CUDACC_RTC__
 #include "prelude/cuda.h"
 #else
