@@ -30,13 +30,13 @@ static bool find_best(Device *device, Timing *usual, Timing *best) {
         show_progress(i, count, device->name);
         const Timing t = time_crowd(device, &s, (Crowd){GROUPS[i % COUNT_OF(GROUPS)], WARPS[i / COUNT_OF(GROUPS)]});
         if (t.bytes_per_s > best->bytes_per_s) *best = t;
-        ok = t.bytes_per_s;
+        ok = t.bytes_per_s > 0;
     }
     if (ok) *usual = time_crowd(device, &s, usual->crowd);
     if (best->bytes_per_s < LEAST_GAIN * usual->bytes_per_s) *best = *usual;
     clear_progress();
     sheet_close(&s);
-    return usual->bytes_per_s;
+    return usual->bytes_per_s > 0;
 }
 
 static bool tune_device(Device *device, bool resets, json_t *list) {
