@@ -137,7 +137,8 @@ bool emit_row_product(Builder *b, const Product *p) {
     const Tiling t = {.multipliers = ROW_PRODUCT_THREADS / 32 * sides,
                       .bands = 2,
                       .width = clamped(power_of_two_from(columns), PANEL, 64 / sides),
-                      .splits = 1};
+                      .splits = 1,
+                      .cluster = 1};
     Workspace w;
     if (!prepare_tiles(b, p, &t, PACK_HALVES, &w)) return false;
     ProductArgs args;
