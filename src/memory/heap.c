@@ -25,9 +25,9 @@ bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memor
     Adapter *adapter = heap->adapter;
     // Some drivers grant more than the device has, and the process is killed when it touches the excess.
     const u64 counted = pinned ? 0 : smaller(size, adapter->memory) + PADDING;
-    const bool fits = (heap->allocated += counted) <= adapter->memory || pinned;
+    const bool fits = atomic_fetch_add(&heap->allocated, counted) + counted <= adapter->memory || pinned;
     if (fits && heap->driver->allocate(adapter, size + PADDING, pinned, memory)) return true;
-    heap->allocated -= counted;
+    atomic_fetch_sub(&heap->allocated, counted);
     *memory = (Memory){0};
     const double mib = (double)size / MIB(1);
     if (pinned)
@@ -41,7 +41,7 @@ bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memor
 }
 
 void heap_release(Heap *heap, Memory *memory) {
-    if (!memory->host) heap->allocated -= memory->size;
+    if (!memory->host) atomic_fetch_sub(&heap->allocated, memory->size);
     if (memory->size) heap->driver->release(heap->adapter, memory);
     *memory = (Memory){0};
 }
