@@ -33,6 +33,12 @@ INLINE void store_result(const AttentionArgs *a, Env env, const Work *w, u32 row
     result[element / 4] = scaled(p.sums, result_factor(a, env, row_head(w, row), p.top, p.total));
 }
 
+// For splits that a launch of their own merges.
+INLINE GLOBAL float *split_row_at(const AttentionArgs *a, Env env, const Work *w, u32 row, u32 split) {
+    const u64 n = ((u64)w->sequence * a->key_heads + w->key_head) * a->tokens * GROUP + row;
+    return (GLOBAL float *)at(env, a->partials) + (n * a->splits + split) * PARTIAL_FLOATS;
+}
+
 // The work-group that finishes last merges the splits, in their own order, and leaves the counter at zero.
 INLINE bool finished_last(const AttentionArgs *a, Env env, const Work *w, LOCAL u32 *verdict) {
     group_barrier();

@@ -1,15 +1,23 @@
 // Attention for many rows on Hopper. Four warps bring stages of keys and values into a ring in shared memory. The
 // others are two teams, which take turns to start their products: a stage's scores, and the sums of the stage before.
 // So one team's softmax runs while the other's products do.
+//
+// A team holds sums for at most 256 values. For larger heads both teams have the same rows, and half of the values
+// each. The work-groups of a SPLIT launch take the stages in turn.
 #include "args/wgmma_attention.h"
-#include "attention/work.h"
+#include "attention/merge.h"
 #include "prelude/wgmma.h"
 
+#define MULTIPLIERS 8
+#define SAME_ROWS (ROW_WARPS < MULTIPLIERS)
 #define KEY_STEPS ((KEY_SIZE + 15) / 16)
 #define KEY_SLABS ((KEY_SIZE + 63) / 64)
-#define STAGE_BYTES ((KEY_SLABS + VALUE_CHUNKS) * ROW_SLAB_BYTES)
+#define TEAM_SLABS (SAME_ROWS ? VALUE_SLABS / 2 : VALUE_SLABS)
+#define SLAB_BYTES (KEYS_PER_STAGE * 128)
+#define QUERY_SLAB_BYTES (ROW_WARPS * ROWS * 128)
+#define STAGE_BYTES ((KEY_SLABS + VALUE_SLABS) * SLAB_BYTES)
 #define SCORES (KEYS_PER_STAGE / 2)
-#define SUMS (VALUE_CHUNKS * 32)
+#define SUMS (TEAM_SLABS * 32)
 #define COPIERS 128
 #define CONVERTS (KEY_FORMAT != FORMAT_F16 || VALUE_FORMAT != FORMAT_F16)
 
@@ -19,30 +27,38 @@ enum { HIDES_ALL, HIDES_NONE, VARIES };
 enum { KEYS, VALUES };
 
 INLINE u32 side_format(u32 side) { return side ? VALUE_FORMAT : KEY_FORMAT; }
-INLINE u32 side_slabs(u32 side) { return side ? VALUE_CHUNKS : KEY_SLABS; }
+INLINE u32 side_slabs(u32 side) { return side ? VALUE_SLABS : KEY_SLABS; }
 INLINE u8 *side_at(Env env, u32 slot, u32 side) {
-    return env.shared + slot * STAGE_BYTES + side * KEY_SLABS * ROW_SLAB_BYTES;
+    return env.shared + slot * STAGE_BYTES + side * KEY_SLABS * SLAB_BYTES;
 }
-INLINE u8 *queries_at(Env env) { return side_at(env, ATTENTION_STAGES, KEYS); } // in slabs, like a stage's keys
-INLINE u8 *signals_at(Env env) { return side_at(env, ATTENTION_STAGES, VALUES); }
+INLINE u8 *queries_at(Env env) { return side_at(env, DEPTH, KEYS); }
+INLINE u8 *signals_at(Env env) { return queries_at(env) + KEY_SLABS * QUERY_SLAB_BYTES; }
 INLINE Signal side_full(Env env, u32 slot, u32 side) { return shared_address(signals_at(env)) + 32 * slot + 16 * side; }
 INLINE Signal side_free(Env env, u32 slot, u32 side) { return side_full(env, slot, side) + 8; }
-INLINE u8 *stage_kinds(Env env) { return signals_at(env) + 32 * ATTENTION_STAGES; }
+INLINE u8 *stage_kinds(Env env) { return signals_at(env) + 32 * DEPTH; }
 
-INLINE u8 *chunk_at(u8 *slabs, u32 row, u32 chunk) {
-    return slabs + chunk / 8 * ROW_SLAB_BYTES + row * 128 + (chunk % 8 ^ row % 8) * 16;
+INLINE u8 *chunk_at(u8 *slabs, u32 slab_bytes, u32 row, u32 chunk) {
+    return slabs + chunk / 8 * slab_bytes + row * 128 + (chunk % 8 ^ row % 8) * 16;
 }
 
-INLINE u32 stage_count(const AttentionArgs *a) { return divide_up(a->key_count, KEYS_PER_STAGE); }
+// Of the work-group's own stages.
+INLINE u32 stage_count(const AttentionArgs *a, const Work *w) {
+    const u32 all = divide_up(a->key_count, KEYS_PER_STAGE);
+    return SPLIT ? divide_up(all - w->split, a->splits) : all;
+}
 
-// By one warp, half of it for each token.
+INLINE u32 first_key(const AttentionArgs *a, const Work *w, u32 stage) {
+    return (SPLIT ? stage * a->splits + w->split : stage) * KEYS_PER_STAGE;
+}
+
+// By one warp, whose lanes take eight keys of a token each.
 INLINE u32 classify_stage(const AttentionArgs *a, Env env, const Work *first, u32 stage) {
-    const u32 key = stage * KEYS_PER_STAGE + lane_index() % 16 * 8,
+    const u32 lanes = KEYS_PER_STAGE / 8, key = first_key(a, first, stage) + lane_index() % lanes * 8,
               last_token = row_token(a, first->first_row + ROW_WARPS * ROWS - 1);
     u32 visible = !SKIPS, nonzero = (MASKED && !SKIPS) || key + 8 > a->key_count;
     if (SKIPS && key < a->key_count) {
-        _Pragma("unroll 16") for (u32 token = row_token(a, first->first_row) + lane_index() / 16; token <= last_token;
-                                  token += 2) {
+        _Pragma("unroll 16") for (u32 token = row_token(a, first->first_row) + lane_index() / lanes;
+                                  token <= last_token; token += 32 / lanes) {
             const uint4 mask = *(const uint4 *)(mask_row(a, env, token, 0, first->sequence) + 2 * key);
             UNROLLED(i, 4) visible |= word_of(mask, i) ^ 0xfc00fc00u, nonzero |= word_of(mask, i);
         }
@@ -53,13 +69,13 @@ INLINE u32 classify_stage(const AttentionArgs *a, Env env, const Work *first, u3
 // Past the last key or a head's end, the last ones stand in. They get no weight, meet zeros, or are not stored.
 INLINE void convert_rows(const AttentionArgs *a, Env env, const Work *w, u32 side, u32 stage, u8 *to) {
     const Operand *cache = side ? &a->values : &a->keys;
-    const u32 chunks = 8 * side_slabs(side), chunk = thread_index() % chunks,
-              element = min(8 * chunk, (side ? VALUE_SIZE : KEY_SIZE) - 8u);
+    const u32 chunks = 8 * side_slabs(side);
     const u8 *head = row_at(env, cache, 0, w->key_head, w->sequence);
-    _Pragma("unroll 4") for (u32 n = 0; n < KEYS_PER_STAGE * chunks / COPIERS; n++) {
-        const u32 key = (n * COPIERS + thread_index() % COPIERS) / chunks;
-        const u8 *row = head + min(stage * KEYS_PER_STAGE + key, a->key_count - 1) * cache->stride[1];
-        *(uint4 *)chunk_at(to, key, chunk) = load_halves(side_format(side), row, element);
+    _Pragma("unroll 4") for (u32 i = 0; i < KEYS_PER_STAGE * chunks / COPIERS; i++) {
+        const u32 n = i * COPIERS + thread_index() % COPIERS, key = n / chunks, chunk = n % chunks;
+        const u8 *row = head + min(first_key(a, w, stage) + key, a->key_count - 1) * cache->stride[1];
+        *(uint4 *)chunk_at(to, SLAB_BYTES, key, chunk) =
+            load_halves(side_format(side), row, min(8 * chunk, (side ? VALUE_SIZE : KEY_SIZE) - 8u));
     }
     publish_shared();
 }
@@ -68,7 +84,7 @@ INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w, const Sl
     const bool leads = thread_index() % COPIERS == 0;
     if (!leads && !CONVERTS) return;
     Ring ring = {0, 0};
-    ROLLED(stage, stage_count(a)) {
+    ROLLED(stage, stage_count(a, w)) {
         if (stage_kinds(env)[stage] == HIDES_ALL) continue;
         SPECIALIZED(side, 2) {
             const Signal full = side_full(env, ring.slot, side);
@@ -76,13 +92,12 @@ INLINE void copy_stages(const AttentionArgs *a, Env env, const Work *w, const Sl
             if (leads || side_format(side) != FORMAT_F16) await_signal(side_free(env, ring.slot, side), ring.lap ^ 1);
             if (side_format(side) != FORMAT_F16) convert_rows(a, env, w, side, stage, to), arrive(full, true);
             UNROLLED(n, side_format(side) == FORMAT_F16 ? side_slabs(side) : 0) {
-                const uint4 first = make_uint4(64 * n, stage * KEYS_PER_STAGE, w->key_head, w->sequence);
+                const uint4 first = make_uint4(64 * n, first_key(a, w, stage), w->key_head, w->sequence);
                 if (leads)
-                    copy_slab(shared_address(to) + n * ROW_SLAB_BYTES, caches + side, first, KEYS_PER_STAGE, full,
-                              false);
+                    copy_slab(shared_address(to) + n * SLAB_BYTES, caches + side, first, KEYS_PER_STAGE, full, false);
             }
         }
-        advance_ring(&ring, ATTENTION_STAGES);
+        advance_ring(&ring, DEPTH);
     }
 }
 
@@ -95,27 +110,38 @@ typedef struct {
 
 INLINE u32 lane_row(const Work *w, u32 r) { return w->first_row + lane_index() / 4 + 8 * r; }
 
-INLINE void start_rows(const AttentionArgs *a, Env env, const Work *w, State *s) {
-    float2 q[2][2 * KEY_STEPS];
-    UNROLLED(r, 2) {
-        const float2 *query = (const float2 *)row_at(env, &a->queries, row_token(a, lane_row(w, r)),
-                                                     row_head(w, lane_row(w, r)), w->sequence);
-        UNROLLED(j, 2 * KEY_STEPS) q[r][j] = 8 * j < KEY_SIZE ? query[4 * j + lane_index() % 4] : make_float2(0, 0);
-    }
-    UNROLLED(r, 2) {
-        float largest = 0;
-        UNROLLED(j, 2 * KEY_STEPS) largest = fmax(largest, fmax(fabs(q[r][j].x), fabs(q[r][j].y)));
-        const float range = half_range_scale(reduce_lanes(env, MAXIMUM, 4, largest)),
-                    inverse = inverse_power_of_two(range);
-        UNROLLED(j, 2 * KEY_STEPS) {
-            ((u32 *)chunk_at(queries_at(env), lane_row(w, r) % (ROW_WARPS * ROWS), j))[lane_index() % 4] =
-                to_halves(q[r][j].x * inverse, q[r][j].y * inverse);
+// A warp brings its rows into the halves' range, a few at a time. Returns the scales of the lane's two.
+INLINE float2 stage_queries(const AttentionArgs *a, Env env, const Work *w, bool stores) {
+    const u32 runs = divide_up(KEY_SIZE, 128), together = runs == 1 ? 16 : runs == 2 ? 8 : 4;
+    float2 scales = make_float2(0.0f, 0.0f);
+    ROLLED(batch, ROWS / together) {
+        float q[16][(KEY_SIZE + 127) / 128][4];
+        UNROLLED(i, together) {
+            const u32 row = w->first_row + batch * together + i;
+            const u8 *query = row_at(env, &a->queries, row_token(a, row), row_head(w, row), w->sequence);
+            UNROLLED(n, runs)
+                load_padded_run(FORMAT_F32, true, query, 128 * n + 4 * lane_index(), KEY_SIZE, 4, q[i][n]);
         }
-        s->scale[r] = a->scale * range, s->top[r] = NO_SCORE, s->total[r] = 0;
+        UNROLLED(i, together) {
+            const u32 row = batch * together + i;
+            float largest = 0;
+            UNROLLED(j, 4 * runs) largest = fmax(largest, fabs(q[i][j / 4][j % 4]));
+            const float range = half_range_scale(as_float(largest_of_lanes(as_uint(largest)))),
+                        inverse = inverse_power_of_two(range);
+            if (row == lane_index() / 4) scales.x = a->scale * range;
+            if (row == lane_index() / 4 + 8) scales.y = a->scale * range;
+            UNROLLED(n, runs) {
+                const u32 chunk = 16 * n + lane_index() / 2;
+                u8 *to = chunk_at(queries_at(env), QUERY_SLAB_BYTES, w->first_row % (ROW_WARPS * ROWS) + row, chunk);
+                const float *v = q[i][n];
+                if (stores && chunk < 2 * KEY_STEPS)
+                    ((uint2 *)to)[lane_index() % 2] = make_uint2(to_halves(v[0] * inverse, v[1] * inverse),
+                                                                 to_halves(v[2] * inverse, v[3] * inverse));
+            }
+        }
     }
     publish_shared();
-    UNROLLED(i, SUMS) s->sums[i] = 0;
-    UNROLLED(i, SCORES / 2) s->weights[i] = 0;
+    return scales;
 }
 
 INLINE void pin_state(State *s) {
@@ -125,28 +151,28 @@ INLINE void pin_state(State *s) {
 
 INLINE void start_scores(Env env, u32 team, u32 slot, float *scores) {
     open_multiplies();
+    const u32 queries = shared_address(queries_at(env)) + (SAME_ROWS ? 0 : team * QUERY_SLAB_BYTES / 2);
     UNROLLED(n, KEY_STEPS) {
-        const u32 offset = n / 4 * ROW_SLAB_BYTES + n % 4 * 32;
-        start_shared_multiply(n ? ADD_SHARED : SET_SHARED, scores,
-                              shared_address(queries_at(env)) + team * ROW_SLAB_BYTES / 2 + offset,
-                              shared_address(side_at(env, slot, KEYS)) + offset, KEYS_PER_STAGE);
+        start_shared_multiply(n ? ADD_SHARED : SET_SHARED, scores, queries + n / 4 * QUERY_SLAB_BYTES + n % 4 * 32,
+                              shared_address(side_at(env, slot, KEYS)) + n / 4 * SLAB_BYTES + n % 4 * 32,
+                              KEYS_PER_STAGE);
     }
     close_multiplies();
 }
 
-INLINE void start_sums(Env env, Ring values, State *s) {
+INLINE void start_sums(Env env, u32 team, Ring values, State *s) {
+    const u32 first =
+        shared_address(side_at(env, values.slot, VALUES)) + (SAME_ROWS ? team * TEAM_SLABS * SLAB_BYTES : 0);
     await_signal(side_full(env, values.slot, VALUES), values.lap);
     open_multiplies();
-    UNROLLED(n, KEYS_PER_STAGE / 16) {
-        start_multiply(ADD_ROWS, s->sums, s->weights + 4 * n,
-                       shared_address(side_at(env, values.slot, VALUES)) + n * 16 * 128, 2 * SUMS);
-    }
+    UNROLLED(n, KEYS_PER_STAGE / 16)
+        start_multiply_by_rows(s->sums, s->weights + 4 * n, first + n * 16 * 128, SLAB_BYTES, 2 * SUMS);
     close_multiplies();
 }
 
 INLINE void mask_scores(const AttentionArgs *a, Env env, const Work *w, const State *s, u32 stage, float *scores) {
     UNROLLED(r, 2) {
-        const u32 head = row_head(w, lane_row(w, r)), first = stage * KEYS_PER_STAGE + lane_index() % 4 * 2;
+        const u32 head = row_head(w, lane_row(w, r)), first = first_key(a, w, stage) + lane_index() % 4 * 2;
         const u8 *mask = mask_row(a, env, row_token(a, lane_row(w, r)), SKIPS ? 0 : head, w->sequence);
         const float slope = mask_slope(a, head);
         UNROLLED(j, SCORES / 4) {
@@ -181,24 +207,41 @@ INLINE void weigh_scores(const AttentionArgs *a, Env env, const Work *w, State *
     }
 }
 
-INLINE void await_turn(u32 team) { await_threads(1 + team, 32 * ROW_WARPS); }
-INLINE void end_turn(u32 team) { pass_threads(2 - team, 32 * ROW_WARPS); }
+INLINE void await_turn(u32 team) { await_threads(1 + team, 32 * MULTIPLIERS); }
+INLINE void end_turn(u32 team) { pass_threads(2 - team, 32 * MULTIPLIERS); }
+
+INLINE void store_rows(const AttentionArgs *a, Env env, const Work *w, u32 team, const State *s) {
+    const u32 first = (SAME_ROWS ? team * 2 * SUMS : 0) + lane_index() % 4 * 2;
+    UNROLLED(r, 2) {
+        const u32 row = lane_row(w, r);
+        const float total = reduce_lanes(env, SUM, 4, s->total[r]);
+        if (!row_exists(a, row)) continue;
+        const float factor = SPLIT ? 1 : result_factor(a, env, row_head(w, row), s->top[r], total);
+        float *result = SPLIT ? split_row_at(a, env, w, row, w->split)
+                              : (float *)row_at(env, &a->result, row_head(w, row), row / GROUP, w->sequence);
+        if (SPLIT && first == 0) *(float4 *)(result + VALUE_SIZE) = make_float4(s->top[r], total, 0.0f, 0.0f);
+        UNROLLED(j, SUMS / 4) {
+            if (VALUE_SIZE == 64 * VALUE_SLABS || first + 8 * j < VALUE_SIZE)
+                ((float2 *)(result + first))[4 * j] =
+                    make_float2(s->sums[4 * j + 2 * r] * factor, s->sums[4 * j + 2 * r + 1] * factor);
+        }
+    }
+}
 
 // Before the first stage the weights are zero, and meet that stage's own values.
-INLINE void attend(const AttentionArgs *a, Env env, const Work *w, u32 team) {
-    State s;
+INLINE void attend(const AttentionArgs *a, Env env, const Work *w, u32 team, float2 scales) {
+    State s = {{scales.x, scales.y}, {NO_SCORE, NO_SCORE}};
     Ring keys = {0, 0}, values = {0, 0};
     bool started = false;
-    start_rows(a, env, w, &s);
     if (team) end_turn(team);
-    ROLLED(stage, stage_count(a)) {
+    ROLLED(stage, stage_count(a, w)) {
         if (stage_kinds(env)[stage] == HIDES_ALL) continue;
         float scores[SCORES], decays[2];
         await_signal(side_full(env, keys.slot, KEYS), keys.lap);
         pin_state(&s);
         await_turn(team);
         start_scores(env, team, keys.slot, scores);
-        start_sums(env, values, &s);
+        start_sums(env, team, values, &s);
         end_turn(team);
 
         await_older_multiplies();
@@ -214,47 +257,38 @@ INLINE void attend(const AttentionArgs *a, Env env, const Work *w, u32 team) {
         UNROLLED(i, SUMS) s.sums[i] *= decays[i / 2 % 2];
         UNROLLED(i, SCORES / 2) s.weights[i] = to_halves(scores[2 * i], scores[2 * i + 1]);
         values = keys, started = true;
-        advance_ring(&keys, ATTENTION_STAGES);
+        advance_ring(&keys, DEPTH);
     }
     pin_state(&s);
     await_turn(team);
-    if (started) start_sums(env, values, &s), await_all_multiplies(), pin_state(&s);
+    if (started) start_sums(env, team, values, &s), await_all_multiplies(), pin_state(&s);
     if (!team) end_turn(team);
-
-    UNROLLED(r, 2) {
-        const u32 row = lane_row(w, r);
-        const float factor = result_factor(a, env, row_head(w, row), s.top[r], reduce_lanes(env, SUM, 4, s.total[r]));
-        float2 *result =
-            (float2 *)row_at(env, &a->result, row_head(w, row), row / GROUP, w->sequence) + lane_index() % 4;
-        UNROLLED(j, VALUE_SIZE / 8) {
-            if (row_exists(a, row))
-                result[4 * j] = make_float2(s.sums[4 * j + 2 * r] * factor, s.sums[4 * j + 2 * r + 1] * factor);
-        }
-    }
+    store_rows(a, env, w, team, &s);
 }
 
 INLINE void run(const WgmmaAttentionArgs *args, Env env) {
     const AttentionArgs *a = &args->attention;
     const u32 warp = warp_index(env);
-    const Work first = find_work(a, 0), w = find_work(a, warp);
+    const Work first = find_work(a, 0), w = find_work(a, warp % ROW_WARPS);
     SPECIALIZED(side, 2) {
-        if (thread_index() >= ATTENTION_STAGES) continue;
+        if (thread_index() >= DEPTH) continue;
         init_signal(side_full(env, thread_index(), side), side_format(side) == FORMAT_F16 ? side_slabs(side) : COPIERS);
-        init_signal(side_free(env, thread_index(), side), ROW_WARPS);
+        init_signal(side_free(env, thread_index(), side), MULTIPLIERS);
         publish_shared();
     }
     await_predecessor(env);
-    for (u32 stage = warp; stage < stage_count(a); stage += WARPS) {
+    const float2 scales = warp < MULTIPLIERS ? stage_queries(a, env, &w, warp < ROW_WARPS) : make_float2(0.0f, 0.0f);
+    for (u32 stage = WARPS - 1 - warp; stage < stage_count(a, &w); stage += WARPS) {
         const u32 kind = classify_stage(a, env, &first, stage);
         if (lane_index() == 0) stage_kinds(env)[stage] = (u8)kind;
     }
     group_barrier();
-    if (warp >= ROW_WARPS) {
+    if (warp >= MULTIPLIERS) {
         yield_registers(CONVERTS ? 56 : 24);
         copy_stages(a, env, &first, args->caches);
     } else {
         claim_registers(CONVERTS ? 224 : 240);
-        attend(a, env, &w, warp / 4);
+        attend(a, env, &w, warp / 4, scales);
     }
 }
 

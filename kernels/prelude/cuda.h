@@ -51,27 +51,19 @@ INLINE void stamp(Env env, int which) {
 #if TRACE
     u64 now;
     asm volatile("mov.u64 %0, %globaltimer;" : "=l"(now)::"memory");
-    if (threadIdx.x == 0 && env.stamps) atomicMax(env.stamps + which, which == STAMP_ENDED ? now : ~now);
+    if (threadIdx.x == 0 && env.stamps && (which == STAMP_ENDED ? STAMPS_END : STAMPS_START))
+        atomicMax(env.stamps + which, which == STAMP_ENDED ? now : ~now);
 #endif
 }
-
-// For a work-group that writes what the next launch reads early: these two stand around its work.
-INLINE void await_without_admitting(Env env) {
-#if DEPENDENT_LAUNCH
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-    stamp(env, STAMP_RELEASED);
-}
-
-INLINE void admit_on_exit(void) { __threadfence(); }
 
 // A kernel may start while its predecessor runs. Until this call it writes nothing, and reads only what no launch in
 // flight writes. Every work-group must call it, so that finishing implies that all earlier launches have finished.
 INLINE void await_predecessor(Env env) {
-    await_without_admitting(env);
 #if DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.wait;" ::: "memory");
     if (env.admits_late) asm volatile("griddepcontrol.launch_dependents;");
 #endif
+    stamp(env, STAMP_RELEASED);
 }
 
 INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {

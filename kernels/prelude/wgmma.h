@@ -4,9 +4,8 @@
 
 // In shared memory an operand lies in lines of 128 swizzled bytes. A line is one row of the left operand or one column
 // of the right, of which 32 bytes are used. For ADD_ROWS it is 64 columns of one row, with the next 64 columns
-// ROW_SLAB_BYTES further on.
+// in the next slab.
 enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED };
-#define ROW_SLAB_BYTES 16384
 
 #define SUMS4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define SUMS8(i) SUMS4(i), SUMS4(i + 4)
@@ -44,14 +43,20 @@ INLINE void start_wgmma(u32 mode, float *c, const u32 *a, u64 left, u64 right, u
                               "%129, %128", SUMS32(0), SUMS32(32), SUMS32(64), SUMS32(96))}
 
 // The left operand is a fragment in registers.
-INLINE void start_multiply(u32 mode, float *c, const u32 *a, u32 right, u32 width) {
-    start_wgmma(mode, c, a, 0, describe_lines(right, mode == ADD_ROWS ? ROW_SLAB_BYTES / 16 : 1), width);
+INLINE void start_multiply(float *c, const u32 *a, u32 right, u32 width) {
+    start_wgmma(ADD_COLUMNS, c, a, 0, describe_lines(right, 1), width);
+}
+
+INLINE void start_multiply_by_rows(float *c, const u32 *a, u32 right, u32 slab_bytes, u32 width) {
+    start_wgmma(ADD_ROWS, c, a, 0, describe_lines(right, slab_bytes / 16), width);
 }
 
 INLINE void start_shared_multiply(u32 mode, float *c, u32 left, u32 right, u32 width) {
     const u32 none[4] = {0, 0, 0, 0};
     start_wgmma(mode, c, none, describe_lines(left, 1), describe_lines(right, 1), width);
 }
+
+INLINE u32 largest_of_lanes(u32 v) { return __reduce_max_sync(0xffffffffu, v); }
 
 INLINE void open_multiplies(void) { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void close_multiplies(void) { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -4,7 +4,8 @@
 // a partial sum for each band that it touched, and one barrier later a thread adds up each row, in a fixed order. A
 // STAGED launch packs its one column itself, into shared memory, while its first tiles arrive.
 //
-// In a launch that CHOOSES its experts, each work-group ranks them for itself, and one more stores the choice.
+// In a launch that RANKS the experts, each work-group finds its own from the router's logits. The choice is stored
+// meanwhile: by the launch before, or if this one CHOOSES, by its last work-group.
 #if STAGED
 #define RECORDS LOCAL
 #else
@@ -12,7 +13,7 @@
 #endif
 #include "product/outputs.h"
 #include "product/stream.h"
-#if CHOOSES
+#if RANKS
 #include "common/choice.h"
 #endif
 
@@ -100,10 +101,8 @@ INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL
 INLINE void run(const ProductArgs *a, Env env) {
 #if CHOOSES
     if (group_index() == group_count() - 1) {
-        await_without_admitting(env);
         rank_experts(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
         store_choice(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
-        admit_on_exit();
         return;
     }
 #endif
@@ -117,18 +116,19 @@ INLINE void run(const ProductArgs *a, Env env) {
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
-    if (!EARLY) await_predecessor(env);
-#if CHOOSES
+#if RANKS
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
     share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
 #else
+    if (!EARLY) await_predecessor(env);
     find_experts(a, env, &share);
 #endif
     Stream stream = open_stream(a, env, &share, first, count);
-    if (EARLY) await_predecessor(env);
+    if (RANKS && tiles) stage_input(a, env, &share, staged);
+    if (EARLY || RANKS) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
-    if (!EARLY_INPUT) stage_input(a, env, &share, staged);
+    if (!EARLY_INPUT && !RANKS) stage_input(a, env, &share, staged);
 
 #if STAGED
     RECORDS u8 *records = staged;

@@ -38,7 +38,7 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
         if (round == 0) await_signal(input_full(env, rings->input.slot), rings->input.lap);
         open_multiplies();
         UNROLLED(i, STEPS_AHEAD * BANDS) {
-            start_multiply(ADD_COLUMNS, sums[i % BANDS], fragments[i],
+            start_multiply(sums[i % BANDS], fragments[i],
                            input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
         }
         close_multiplies();

@@ -1,14 +1,13 @@
 // FLASH_ATTN_EXT, with the making of its queries and the writing of its caches: kernels/attention/.
-#include "args/wgmma_attention.h"
+#include "ops/attention.h"
+
 #include "ops/heads.h"
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
 
-#define WGMMA_ROWS 128
 #define LARGEST_FRESH_GROUP 32
 #define UNSPLIT_KEYS 256 // merging splits costs about as much as reading so many
 
-enum { QUERIES, KEYS, VALUES, MASK, SINKS };
 enum { SCALE, MAX_BIAS, SOFTCAP };
 
 static const char *refusal(const Node *node) {
@@ -60,17 +59,17 @@ static bool eights_aligned(const View *v) {
     return is_block_format(v->format) || (v->extent[0] % 8 == 0 && rows_aligned(v, 16));
 }
 
-static bool suits_halves(const Node *node, const View *queries) {
+static bool suits_halves(const Node *node, const View *queries, u64 largest_head) {
     const View *s = node->sources;
     for (int i = KEYS; i <= VALUES; i++)
         if ((s[i].format != FORMAT_F16 && !is_block_format(s[i].format)) || !eights_aligned(&s[i]) ||
-            s[i].extent[0] > LARGEST_TILE_HEAD)
+            s[i].extent[0] > largest_head)
             return false;
     return s[KEYS].extent[2] == s[VALUES].extent[2] && rows_aligned(queries, 16) && rows_aligned(&node->result, 16);
 }
 
 static bool suits_tiles(const Builder *b, const Node *node, const View *queries) {
-    return b->adapter->matrix && suits_halves(node, queries);
+    return b->adapter->matrix && suits_halves(node, queries, LARGEST_TILE_HEAD);
 }
 
 static u64 head_bytes(const View *cache) { return format_bytes(cache->format, cache->extent[0]); }
@@ -109,7 +108,7 @@ static bool suits_fresh(const Builder *b, const Node *node, const HeadWork *work
            (b->adapter->group_shared_bytes >= KIB(64) || s[VALUES].extent[0] <= 128);
 }
 
-static AttentionArgs start_attention(Builder *b, const char *kernel, const Node *node, const View *queries) {
+AttentionArgs start_attention(Builder *b, const char *kernel, const Node *node, const View *queries) {
     const View *s = node->sources;
     start_launch(b, kernel);
     constant(b, "KEY_SIZE", s[KEYS].extent[0]);
@@ -148,10 +147,6 @@ static bool emit_plain(Builder *b, const Node *node, const View *queries) {
     return submit_launch(b, grid, &args, sizeof args);
 }
 
-static u64 query_rows(const Node *node) {
-    return node->sources[QUERIES].extent[1] * node->sources[QUERIES].extent[2] / node->sources[KEYS].extent[2];
-}
-
 static Grid row_grid(const Adapter *adapter, const Node *node) {
     const View *keys = &node->sources[KEYS];
     const u64 key_size = round_up(keys->extent[0], PANEL), value_size = round_up(node->result.extent[0], VALUE_SLICE);
@@ -164,7 +159,7 @@ static Grid row_grid(const Adapter *adapter, const Node *node) {
 
 // Even with no matrix unit, it saves a GPU from reading the caches once for each query.
 static bool suits_rows(const Adapter *adapter, const Node *node, const View *queries) {
-    return !adapter->is_cpu && suits_halves(node, queries) && queries->extent[1] >= 8 &&
+    return !adapter->is_cpu && suits_halves(node, queries, LARGEST_TILE_HEAD) && queries->extent[1] >= 8 &&
            row_grid(adapter, node).shared_bytes <= adapter->group_shared_bytes - KIB(1);
 }
 
@@ -191,8 +186,7 @@ static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 
            (staged_bytes(b->adapter, node) ? 2 * LARGEST_TILE_HEAD * sizeof(float) : 0);
 }
 
-// With no `row_warps`, all warps share the rows.
-static void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
+void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
     const View *s = node->sources, *mask = &s[MASK];
     constant(b, "GROUP", s[QUERIES].extent[2] / s[KEYS].extent[2]);
     constant(b, "OCTETS", octets);
@@ -200,39 +194,6 @@ static void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps)
     constant(b, "SHARED_ROWS", !row_warps);
     constant(b, "SKIPS",
              mask->format && mask->extent[2] == 1 && s[KEYS].extent[1] % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
-}
-
-static u64 wgmma_groups(const Node *node) {
-    const View *s = node->sources;
-    return divide_up(s[QUERIES].extent[1] * s[QUERIES].extent[2] / s[KEYS].extent[2], WGMMA_ROWS) * s[KEYS].extent[2] *
-           s[KEYS].extent[3];
-}
-
-// It has no split of the keys, so it needs rows enough for a good part of the device.
-static bool suits_wgmma(const Builder *b, const Node *node) {
-    const View *s = node->sources;
-    return b->adapter->wgmma && larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128 &&
-           s[KEYS].extent[1] <= KEYS_PER_STAGE * KIB(2) &&
-           s[QUERIES].extent[1] * s[QUERIES].extent[2] >= WGMMA_ROWS / 2 * s[KEYS].extent[2] &&
-           4 * wgmma_groups(node) >= b->adapter->units - 4;
-}
-
-static bool emit_wgmma(Builder *b, const Node *node, const View *queries) {
-    const View *s = node->sources;
-    WgmmaAttentionArgs args = {.attention = start_attention(b, "wgmma_attention", node, queries)};
-    args.attention.row_tiles = (u32)(wgmma_groups(node) / s[KEYS].extent[2] / queries->extent[3]);
-    for (int i = KEYS; i <= VALUES; i++)
-        if (s[i].format == FORMAT_F16 && !map_slabs(b, &s[i], KEYS_PER_STAGE, &args.caches[i - KEYS])) return false;
-    define_rows(b, node, 2, WGMMA_ROWS / 16);
-    constant(b, "SPLIT", false);
-    constant(b, "WHOLE_STAGES", s[KEYS].extent[1] % KEYS_PER_STAGE == 0);
-    const u64 keys = round_up(s[KEYS].extent[0], 64) * 2 * KEYS_PER_STAGE,
-              values = round_up(s[VALUES].extent[0], 64) * 2 * KEYS_PER_STAGE;
-    const Grid grid = {.groups = wgmma_groups(node),
-                       .threads = 2 * WGMMA_ROWS + 128,
-                       .shared_bytes = ATTENTION_STAGES * (keys + values + 32) + keys + // the queries take as much
-                                       divide_up(s[KEYS].extent[1], KEYS_PER_STAGE)};
-    return submit_launch(b, grid, &args, sizeof args);
 }
 
 // `fresh` is NULL unless the launch prepares one token's heads itself.
@@ -269,7 +230,8 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && knob("K_PF", 1));
+    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && knob("K_PF", !staged));
+    constant(b, "K_A", knob("K_A", 0));
     constant(b, "STAGED_BLOCKS", staged != 0);
     constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
     constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));
@@ -309,8 +271,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
         if (!emit_heads(b, work, MAX_JOBS)) return false;
     }
     if (!b->adapter->matrix && suits_rows(b->adapter, node, &queries)) return emit_row_attention(b, node, &queries);
-    if (!suits_tiles(b, node, &queries)) return emit_plain(b, node, &queries);
-    return suits_wgmma(b, node) ? emit_wgmma(b, node, &queries) : emit_tiles(b, node, &queries, NULL);
+    if (suits_halves(node, &queries, LARGEST_HEAD) && suits_wgmma_attention(b->adapter, node))
+        return emit_wgmma_attention(b, node, &queries);
+    return suits_tiles(b, node, &queries) ? emit_tiles(b, node, &queries, NULL) : emit_plain(b, node, &queries);
 }
 
 const Family attention_family = {refusal, emit};

@@ -1,8 +1,8 @@
 #include "ops/builder.h"
 
-#define LONGEST_OVERLAP 256       // launches; bounds the search in reads_early
-#define LONGEST_LOOKAHEAD MIB(10) // what the memory can deliver during attention
-#define SYSTEM_SHARED KIB(1)      // that each work-group takes besides its own
+#define LONGEST_OVERLAP 256      // launches; bounds the search in reads_early
+#define LONGEST_LOOKAHEAD MIB(5) // what the memory can deliver during attention
+#define SYSTEM_SHARED KIB(1)     // that each work-group takes besides its own
 
 Address address_of(Builder *b, const View *view) {
     return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0;
@@ -69,16 +69,10 @@ void use_lookahead(Builder *b, const View *weights) {
     const Range range = view_range(weights);
     if (b->lookahead.offset && b->lookahead.launch + 1 == b->launches.count && range.start % 16 == 0) {
         const Lookahead lookahead = {weights->buffer->memory.address + range.start,
-                                     smaller(range.end - range.start, MIB(knob("K_LA", 10)))};
+                                     smaller(range.end - range.start, LONGEST_LOOKAHEAD)};
         memcpy((char *)b->launches.items[b->lookahead.launch].args + b->lookahead.offset, &lookahead, sizeof lookahead);
     }
     b->lookahead.offset = 0;
-}
-
-void note_choice(Builder *b, const View *ids) {
-    b->first_unsettled = b->launches.count - 1;
-    b->launches.items[b->first_unsettled].admits_late = true;
-    b->last_choice.ids = *ids, b->last_choice.end = b->launches.count;
 }
 
 bool note_write(Builder *b, const View *view) {

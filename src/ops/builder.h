@@ -38,10 +38,6 @@ typedef struct {
     struct {
         size_t launch, offset; // of a Lookahead in that launch's arguments; 0 for none
     } lookahead;
-    struct {
-        View ids;
-        size_t end; // of the launches, the last of which has these in memory before it admits its successor
-    } last_choice;
     Route last_route;
     Draft draft;
 } Builder;
@@ -70,9 +66,6 @@ bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes);
 // The launch just submitted has time to fetch the weights that the next product names.
 void offer_lookahead(Builder *b, size_t offset);
 void use_lookahead(Builder *b, const View *weights);
-
-// The launch just submitted writes these ids before it admits its successor, which may therefore read them early.
-void note_choice(Builder *b, const View *ids);
 
 // The launches so far have written this.
 bool note_write(Builder *b, const View *view);

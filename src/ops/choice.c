@@ -32,6 +32,11 @@ ChoiceArgs describe_choice(Builder *b, const Chain chains[2]) {
     return args;
 }
 
+void ranking_reads_early(Builder *b, const Chain chains[2]) {
+    reads_early(b, &b->nodes[chains[0].nodes[0]].sources[0]);
+    for (u32 i = 0; i < chains[0].count; i++) reads_early(b, &b->nodes[chains[0].nodes[i]].sources[1]); // a bias
+}
+
 bool emit_choice(Builder *b, const Chain chains[2]) {
     const View *order = &b->nodes[chain_end(&chains[0])].result;
     const u64 experts = order->extent[0];

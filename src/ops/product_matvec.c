@@ -88,14 +88,19 @@ static void lower_bands(const Adapter *adapter, Product *p) {
     while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
-static bool chooses(const Product *p, const Shape *s) { return p->fusion->chooses && s->staged && !knob("K_NOCH", 0); }
+static bool ranks(const Product *p, const Shape *s) {
+    return p->fusion->chooses && s->staged && !p->norm && !knob("K_NOCH", 0);
+}
+
+// Under dependent launch, storing the choice is better left to a launch that runs alongside.
+static bool chooses(const Builder *b, const Product *p, const Shape *s) {
+    return ranks(p, s) && !b->adapter->dependent_launch;
+}
 
 // A launch that must wait for its experts' ids can fetch nothing before it is released.
 static bool starts_early(Builder *b, const Product *p, const Shape *s) {
-    if (p->routes && !(b->last_choice.end == b->launches.count && same_value(&b->last_choice.ids, p->routes))) {
-        if (chooses(p, s) || written_by_last_launch(b, p->routes)) return false;
-        reads_early(b, p->routes);
-    }
+    if (p->routes && !ranks(p, s) && written_by_last_launch(b, p->routes)) return false;
+    if (p->routes && !ranks(p, s)) reads_early(b, p->routes);
     for (u32 m = 0; m < p->count && s->depth && !p->tiled; m++) reads_early(b, &p->weights[m]);
     return true;
 }
@@ -111,7 +116,8 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
     if (!p->routes) use_lookahead(b, &p->weights[0]);
-    if (p->fusion->chooses && !chooses(p, &s) && !(emit_choice(b, p->fusion->before + 1) && note_write(b, p->routes)))
+    if (p->fusion->chooses && !chooses(b, p, &s) &&
+        !(emit_choice(b, p->fusion->before + 1) && note_write(b, p->routes)))
         return false;
     if (!s.staged && !emit_pack(b, p, packing, &packed)) return false;
 
@@ -121,7 +127,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.packed = describe_packed(b, &packed);
     args.shares = (u32)s.shares;
     const bool early = starts_early(b, p, &s);
-    constant(b, "EARLY", early);
+    constant(b, "EARLY", early && !ranks(p, &s));
     constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);
@@ -131,15 +137,16 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    constant(b, "CHOOSES", chooses(p, &s));
-    if (chooses(p, &s)) args.choice = describe_choice(b, p->fusion->before + 1);
-
-    Grid grid = {s.shares * launch_sets(p, &s) + chooses(p, &s), 32 * s.warps, shared_bytes(p, &s),
+    constant(b, "RANKS", ranks(p, &s));
+    constant(b, "CHOOSES", chooses(b, p, &s));
+    if (ranks(p, &s)) {
+        args.choice = describe_choice(b, p->fusion->before + 1);
+        ranking_reads_early(b, p->fusion->before + 1), reads_early(b, &p->input);
+    }
+    Grid grid = {s.shares * launch_sets(p, &s) + chooses(b, p, &s), 32 * s.warps, shared_bytes(p, &s),
                  s.staged ? 64 : 128};
     if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
-    if (!submit_launch(b, grid, &args, sizeof args)) return false;
-    if (chooses(p, &s)) note_choice(b, p->routes);
-    return true;
+    return submit_launch(b, grid, &args, sizeof args);
 }
 
 bool emit_matvec(Builder *b, Product *p) {
