@@ -1,5 +1,6 @@
 // Attention on any device, for any head size and cache format. A work-group takes one query. Its threads score a key
-// each, and then each weighs the values for its own elements of the result.
+// each, and then each weighs the values for its own elements of the result. In a SPLIT launch, several
+// work-groups take the keys in turns, and join_splits.cl follows.
 #include "attention/softmax.h"
 
 #define OWN_ELEMENTS ((VALUE_SIZE + THREADS - 1) / THREADS)
@@ -16,8 +17,8 @@ INLINE float dot_with_key(LOCAL const float *query, GLOBAL const u8 *key) {
 
 INLINE void run(const AttentionArgs *a, Env env) {
     LOCAL float *slots = (LOCAL float *)env.shared, *weights = slots + WARPS, *query = weights + THREADS;
-    const u32 head = group_index() % a->heads, token = group_index() / a->heads % a->tokens,
-              sequence = group_index() / a->heads / a->tokens;
+    const u32 splits = SPLIT ? a->splits : 1, row = group_index() / splits;
+    const u32 head = row % a->heads, token = row / a->heads % a->tokens, sequence = row / a->heads / a->tokens;
     GLOBAL const u8 *keys = row_at(env, &a->keys, 0, head / (a->heads / a->key_heads), sequence);
     GLOBAL const u8 *values = row_at(env, &a->values, 0, head / (a->heads / a->value_heads), sequence);
     GLOBAL const u8 *mask = mask_row(a, env, token, head, sequence);
@@ -27,7 +28,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
         query[i] = load_value(FORMAT_F32, row_at(env, &a->queries, token, head, sequence), i);
 
     float top = NO_SCORE, total = 0, sums[OWN_ELEMENTS] = {0};
-    for (u32 first = 0; first < a->key_count; first += THREADS) {
+    for (u32 first = group_index() % splits * THREADS; first < a->key_count; first += splits * THREADS) {
         const u32 key = first + thread_index();
         const float masking = mask_value(a, mask, key);
         group_barrier();
@@ -52,12 +53,15 @@ INLINE void run(const AttentionArgs *a, Env env) {
             }
         }
     }
-    const float factor = result_factor(a, env, head, top, total);
+    GLOBAL float *result = SPLIT
+                               ? (GLOBAL float *)at(env, a->partials) + (u64)group_index() * (VALUE_SIZE + PARTIAL_TAIL)
+                               : (GLOBAL float *)row_at(env, &a->result, head, token, sequence);
+    const float factor = SPLIT ? 1 : result_factor(a, env, head, top, total);
     UNROLLED(n, OWN_ELEMENTS) {
         const u32 element = n * THREADS + thread_index();
-        if (element < VALUE_SIZE)
-            ((GLOBAL float *)row_at(env, &a->result, head, token, sequence))[element] = sums[n] * factor;
+        if (element < VALUE_SIZE) result[element] = sums[n] * factor;
     }
+    if (SPLIT && thread_index() == 0) result[VALUE_SIZE] = top, result[VALUE_SIZE + 1] = total;
 }
 
 KERNEL(AttentionArgs, run)

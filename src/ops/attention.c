@@ -137,14 +137,26 @@ AttentionArgs start_attention(Builder *b, const char *kernel, const Node *node, 
                            .softcap = float_parameter(node, SOFTCAP)};
 }
 
+// Where this is the only kernel for one token, a long cache is split so that it reaches all units of a GPU.
 static bool emit_plain(Builder *b, const Node *node, const View *queries) {
-    const u64 threads = b->adapter->is_cpu ? 32 : 128;
-    const AttentionArgs args = start_attention(b, "attention", node, queries);
+    const Adapter *adapter = b->adapter;
+    const u64 threads = adapter->is_cpu ? 32 : 128, rows = view_rows(queries);
+    const u64 most_splits = adapter->is_cpu || adapter->matrix ? 1 : node->sources[KEYS].extent[1] / UNSPLIT_KEYS;
+    const u64 splits = larger(smaller(8 * (u64)adapter->units / rows, most_splits), 1);
+    const View partials =
+        splits > 1 ? temporary(b, rows * splits * (node->result.extent[0] + PARTIAL_TAIL) * sizeof(float)) : (View){0};
+    AttentionArgs args = start_attention(b, "attention", node, queries);
+    args.splits = (u32)splits, args.partials = address_of(b, &partials);
     constant(b, "ALIGNED", eights_aligned(&node->sources[KEYS]));
-    const Grid grid = {.groups = view_rows(queries),
+    constant(b, "SPLIT", splits > 1);
+    const Grid grid = {.groups = rows * splits,
                        .threads = threads,
                        .shared_bytes = (threads / 32 + threads + queries->extent[0]) * sizeof(float)};
-    return submit_launch(b, grid, &args, sizeof args);
+    if (!submit_launch(b, grid, &args, sizeof args)) return false;
+    if (splits == 1) return true;
+    args = start_attention(b, "join_splits", node, queries);
+    args.splits = (u32)splits, args.partials = address_of(b, &partials);
+    return submit_launch(b, (Grid){.groups = rows, .threads = threads}, &args, sizeof args);
 }
 
 static Grid row_grid(const Adapter *adapter, const Node *node) {
