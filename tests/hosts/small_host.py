@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 from ctypes import c_bool, c_char_p, c_int64, c_size_t, c_void_p
 
@@ -44,4 +45,5 @@ def main(library, count, *names):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # as in a C program, even if the caller ignores it
     main(*sys.argv[1:])

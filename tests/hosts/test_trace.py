@@ -21,6 +21,11 @@ NAMES = ['say "hi", then \\', "=cmd|' /C calc'!A0", "<script>alert(1)</script>",
 LIMITS = ["--bandwidth", "100", "--arithmetic", "1"]
 
 
+@pytest.fixture(autouse=True)
+def _time_first_runs(monkeypatch):
+    monkeypatch.setenv("GGML_KILN_TEST", "no-trial")
+
+
 def host(trace, graphs=3, names=("y",)):
     library = LLAMA_BIN.parent / "lib" / "libggml.so"
     return kiln.on_kiln([sys.executable, small_host.__file__, library, str(graphs), *names], trace)
