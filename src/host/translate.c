@@ -83,6 +83,13 @@ static bool is_hadamard(const Node *node) {
            has_dense_rows(&node->result);
 }
 
+// The node becomes an op of one of its two sources.
+static void reduce_to(Op op, u32 source, Node *node, const HostTensor **tensors) {
+    node->op = (u16)op, node->source_count = 1, node->parameters[0] = node->parameters[1] = 0;
+    node->sources[0] = node->sources[source], node->sources[1] = (View){.producer = NO_NODE};
+    tensors[0] = tensors[source];
+}
+
 // Without buffers, offsets and producers. Fills `tensors` with the host's tensor for each source.
 static void describe_node(const HostTensor *t, Node *node, const HostTensor **tensors) {
     const u32 outer = outer_op(t), skipped = outer == IS_UNARY ? 1 : outer == IS_GATE ? 2 : 0;
@@ -105,9 +112,9 @@ static void describe_node(const HostTensor *t, Node *node, const HostTensor **te
         node->sources[!t->parameters[1]].offset = node->result.extent[0] * node->sources[0].stride[0];
     }
     if (!known) node->op = OP_UNKNOWN;
-    if (!is_hadamard(node)) return;
-    node->op = OP_HADAMARD, node->source_count = 1, node->parameters[0] = node->parameters[1] = 0;
-    node->sources[0] = node->sources[1], node->sources[1] = (View){.producer = NO_NODE}, tensors[0] = tensors[1];
+    if (is_hadamard(node)) reduce_to(OP_HADAMARD, 1, node, tensors);
+    for (u32 i = 0; i < 2 && node->op == OP_CONCAT && node->source_count == 2; i++)
+        if (same_extents(&node->sources[i], &node->result)) reduce_to(OP_CONT, i, node, tensors); // the other is empty
 }
 
 const char *tensor_refusal(const HostTensor *tensor) {

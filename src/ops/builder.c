@@ -50,6 +50,14 @@ bool written_by_last_launch(const Builder *b, const View *view) {
     return false;
 }
 
+bool reads_all_early(Builder *b, const View *const *views, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (views[i] && written_by_last_launch(b, views[i])) return false;
+    for (size_t i = 0; i < count; i++)
+        if (views[i]) reads_early(b, views[i]);
+    return true;
+}
+
 bool submit_launch(Builder *b, Grid grid, const void *args, size_t args_bytes) {
     const size_t index = b->launches.count;
     if (!RESERVE(b->launches, index + 1)) return false;

@@ -45,6 +45,11 @@ typedef struct {
 static inline void start_launch(Builder *b, const char *kernel) { draft_start(&b->draft, kernel); }
 static inline void constant(Builder *b, const char *name, u64 value) { define(&b->draft, name, value); }
 
+// NULL if the chain is shorter.
+static inline const Node *chain_node(const Builder *b, const Chain *chain, u32 i) {
+    return i < chain->count ? &b->nodes[chain->nodes[i]] : NULL;
+}
+
 // Zero for an absent view.
 Address address_of(Builder *b, const View *view);
 Operand operand_of(Builder *b, const View *view);
@@ -58,6 +63,9 @@ View temporary(Builder *b, u64 bytes);
 
 // The launch being drafted reads this before it awaits its predecessor.
 void reads_early(Builder *b, const View *view);
+
+// The same for several, which may be NULL, unless that would hold the launch back. Then it returns false.
+bool reads_all_early(Builder *b, const View *const *views, size_t count);
 
 bool written_by_last_launch(const Builder *b, const View *view);
 

@@ -19,14 +19,16 @@ typedef struct {
     // Each is an anchor, then its steps, and perhaps a cast. Products that share an input have one each.
     Chain after[MAX_CHAINS];
     u32 count;
-    bool keeps_input; // the result of before[0] has other readers
-    bool chooses;     // an expert product also makes the choice of its experts: see choice.h
+    const View *updated; // a source that the kernel itself keeps apart from the result of after[1]
+    bool keeps_input;    // the result of before[0] has other readers
+    bool chooses;        // an expert product also makes the choice of its experts: see choice.h
     enum {
         FORM_PLAIN,
-        FORM_GATED,  // the second chain's result is an operand of a step in the first
-        FORM_HALVED, // one product, whose two halves meet in a gate
-        FORM_SUMMED, // one expert product, whose slots before[1] and the anchor of after[1] add up
-        FORM_CHOICE  // a choice of experts: see choice.h
+        FORM_GATED,   // the second chain's result is an operand of a step in the first
+        FORM_HALVED,  // one product, whose two halves meet in a gate
+        FORM_SUMMED,  // one expert product, whose slots before[1] and the anchor of after[1] add up
+        FORM_CARRIED, // an op with a state: see recurrence.h
+        FORM_CHOICE   // a choice of experts: see choice.h
     } form;
 } Fusion;
 

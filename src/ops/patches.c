@@ -1,6 +1,7 @@
 // Ops that sweep a patch over an image: kernels/patches/.
 #include "args/patches.h"
 #include "ops/ops.h"
+#include "ops/recurrence.h"
 
 #define THREADS 256
 #define TILE 64
@@ -146,6 +147,7 @@ static const char *refusal(const Node *node) {
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
+    if (fusion->form == FORM_CARRIED) return emit_carried_convolution(b, fusion);
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
     Sweep s;
     if (!read_sweep(node, &s)) return false;

@@ -1,26 +1,20 @@
-// State-space models, RWKV and linear attention: kernels/recurrence.cl.
+// State-space models, RWKV and linear attention: kernels/recurrence/.
 // The result holds the answers of all tokens, and then the states after the last few.
-#include "args/recurrence.h"
+#include "ops/recurrence.h"
 
 #include <math.h>
 
 #include "ops/ops.h"
+#include "ops/steps.h"
+
+_Static_assert(sizeof(RecurrenceArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
 #define THREADS 128
 #define MOST_LANES 16
-#define LARGEST_SIZE 256 // of a state's row, which must fit in registers
-
-// The views have the dimensions that RecurrenceArgs names. A reader says if the node is what it predicts.
-typedef struct {
-    u32 kind;
-    View inputs[INPUT_COUNT], state;
-    const View *state_ids;
-    u64 snapshots;
-    bool transposed;       // a state's rows, not their elements, are adjacent
-    bool newest_last;      // among the snapshots
-    bool heads_share_runs; // rather than repeating the keys' heads
-    float scale;
-} Recurrence;
+#define STAGED_LANES 8
+#define STAGED_TEAMS (THREADS / STAGED_LANES)
+#define LONGEST_RECORD 512 // floats in a staged token's vectors, which pass through registers
+#define LARGEST_SIZE 256   // of a state's row, which must fit in registers
 
 // Gives a view a first dimension of one element.
 static View lifted(const View *v) {
@@ -87,14 +81,22 @@ static bool read_flat(const Node *node, Recurrence *r) {
     return true;
 }
 
-static bool read_node(const Node *node, Recurrence *r) {
-    if (node->op == OP_SSM_SCAN) return read_state_space(node, r);
-    return node->op == OP_GATED_DELTA_NET ? read_delta_rule(node, r) : read_flat(node, r);
-}
-
 static u64 state_elements(const Recurrence *r) {
     const u64 *extent = r->inputs[INPUT_VALUE].extent;
     return r->state.extent[0] * extent[0] * extent[1] * extent[3];
+}
+
+bool read_recurrence(const Node *node, Recurrence *r) {
+    if (!(node->op == OP_SSM_SCAN          ? read_state_space
+          : node->op == OP_GATED_DELTA_NET ? read_delta_rule
+                                           : read_flat)(node, r))
+        return false;
+    const u64 *value = r->inputs[INPUT_VALUE].extent;
+    r->answers = reshaped(&node->result, value);
+    r->newest_state = reshaped(&node->result, (const u64[]){r->state.extent[0], value[0], value[1], value[3]});
+    r->newest_state.offset +=
+        (view_elements(&r->answers) + (r->newest_last ? (r->snapshots - 1) * state_elements(r) : 0)) * sizeof(float);
+    return true;
 }
 
 static bool has_expected_shapes(const Node *node, const Recurrence *r) {
@@ -120,7 +122,7 @@ static const char *refusal(const Node *node) {
         if ((source->format != FORMAT_F32 && !is_ids) || !has_dense_rows(source)) return "it takes dense F32 rows";
     }
     Recurrence r;
-    if (node->result.format != FORMAT_F32 || !read_node(node, &r) || !has_expected_shapes(node, &r))
+    if (node->result.format != FORMAT_F32 || !read_recurrence(node, &r) || !has_expected_shapes(node, &r))
         return "it has shapes that Kiln does not know";
     if (state_elements(&r) > UINT32_MAX / 2) return "its states have 2^31 elements or more";
     return r.state.extent[0] > LARGEST_SIZE ? "its state's rows are longer than 256" : NULL;
@@ -128,53 +130,127 @@ static const char *refusal(const Node *node) {
 
 static bool moves_in_fours(const View *view) { return view->extent[0] % 4 == 0 && rows_aligned(view, 16); }
 
-// Fills in both states, and returns true if they can be moved as vectors.
-static bool place_states(Builder *b, const Node *node, const Recurrence *r, RecurrenceArgs *a) {
-    const View *value = &r->inputs[INPUT_VALUE];
-    const u64 snapshot_bytes = state_elements(r) * sizeof(float);
-    View first = r->state;
-    View newest = reshaped(&node->result, (const u64[]){a->size, value->extent[0], value->extent[1], value->extent[3]});
-    newest.offset += view_elements(value) * sizeof(float) + (r->newest_last ? (r->snapshots - 1) * snapshot_bytes : 0);
+const View *see_through_lookup(const Node *lookup, int dimension, View *states) {
+    const View *cache = &lookup->sources[0];
+    states->buffer = cache->buffer, states->offset = cache->offset;
+    states->extent[dimension] = cache->extent[1], states->stride[dimension] = cache->stride[1];
+    return &lookup->sources[1];
+}
+
+static void absorb_cache_access(const Builder *b, const Fusion *fusion, Recurrence *r) {
+    const Node *lookup = chain_node(b, &fusion->before[BEFORE_LOOKUP], 0),
+               *write_back = chain_node(b, &fusion->after[AFTER_WRITE_BACK], 0);
+    if (lookup) r->state_ids = see_through_lookup(lookup, 3, &r->state);
+    if (write_back) r->newest_state = reshaped(&write_back->result, r->newest_state.extent);
+}
+
+static void describe_states(Builder *b, const Recurrence *r, RecurrenceArgs *a) {
+    const i64 snapshot_bytes = (i64)(state_elements(r) * sizeof(float));
+    View first = r->state, newest = r->newest_state;
     if (r->transposed) {
         first.stride[0] = newest.stride[0] = newest.stride[1];
         first.stride[1] = newest.stride[1] = sizeof(float);
     }
     a->state = operand_of(b, &first), a->newest_state = operand_of(b, &newest);
-    a->snapshot_stride = r->newest_last ? -(i64)snapshot_bytes : (i64)snapshot_bytes;
+    a->snapshot_stride = r->newest_last ? -snapshot_bytes : snapshot_bytes;
     a->state_ids = r->state_ids ? address_of(b, r->state_ids) : 0;
-    return moves_in_fours(&first) && moves_in_fours(&newest);
+    constant(b, "PICKS_STATE", r->state_ids != NULL);
+    constant(b, "ALIGNED_STATE", moves_in_fours(&first) && moves_in_fours(&newest));
+}
+
+static void absorb_norms(Builder *b, const Fusion *fusion, Recurrence *r, RecurrenceArgs *a) {
+    u32 normed = 0;
+    for (u32 i = INPUT_QUERY; r->kind == RECUR_DELTA_RULE && i <= INPUT_KEY; i++) {
+        const Chain *chain = &fusion->before[BEFORE_QUERY + i];
+        const Node *norm = chain_node(b, chain, 0), *scale = chain_node(b, chain, 1);
+        if (!norm) continue;
+        const float epsilon = float_parameter(norm, 0);
+        a->norms[i] =
+            scale ? (Scaling){float_parameter(scale, 0), 1 / (float)a->size, epsilon, 0} : (Scaling){1, 1, 0, epsilon};
+        r->inputs[i] = norm->sources[0], normed |= 1 << i;
+    }
+    constant(b, "NORMED", normed);
+}
+
+// Returns where the answers go.
+static View absorb_steps(Builder *b, const Fusion *fusion, const Recurrence *r, RecurrenceArgs *a) {
+    const Chain *chain = &fusion->after[AFTER_ANSWERS];
+    StepList steps = {.steps = a->steps};
+    if (chain->count) add_step(b, &steps, chain_node(b, chain, 0), 0, 0, fusion->before[BEFORE_SKIP].nodes[0]);
+    add_chain_steps(b, &steps, chain, 0, NO_NODE);
+    define_steps(b, &steps);
+    return chain->count ? chain_result(b, chain) : r->answers;
+}
+
+// The rate's bias and the skip's factors are read with the state, before the wait if one token's launch can.
+static void absorb_head_vectors(Builder *b, const Fusion *fusion, Recurrence *r, RecurrenceArgs *a) {
+    const Node *add = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_RATE], 0) : NULL,
+               *skip = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_SKIP], 0) : NULL;
+    if (add) r->inputs[INPUT_RATE] = lifted(&add->sources[0]), a->rate_bias = address_of(b, &add->sources[1]);
+    if (skip) a->skip = address_of(b, &skip->sources[1]);
+    const View *early[] = {&r->state, r->state_ids, add ? &add->sources[1] : NULL, skip ? &skip->sources[1] : NULL};
+    constant(b, "RATE_BIAS", add != NULL);
+    constant(b, "SKIP", skip != NULL);
+    constant(b, "EARLY", r->answers.extent[2] == 1 && reads_all_early(b, early, COUNT_OF(early)));
+}
+
+typedef struct {
+    u64 lanes, runs, rows, shared_bytes; // the last is zero unless tokens are staged
+    bool one_decay;
+} Shape;
+
+// Two rows for each team halve the reads of shared memory, if that leaves most units a work-group.
+static Shape choose_shape(const Adapter *adapter, const Recurrence *r) {
+    const u64 *extent = r->answers.extent, runs = divide_up(r->state.extent[0], 4);
+    const bool one_decay = r->inputs[INPUT_DECAY].extent[0] == 1 && r->kind != RECUR_RWKV6 && r->kind != RECUR_RWKV7;
+    const u64 vectors = r->kind == RECUR_RWKV7 ? 5 : r->kind == RECUR_RWKV6 ? 4 : 3 - one_decay;
+    Shape s = {STAGED_LANES, divide_up(runs, STAGED_LANES), 1, 0, one_decay};
+    const u64 record = vectors * 4 * s.runs * s.lanes, teams = extent[0] * extent[1] * extent[3];
+    if (record <= LONGEST_RECORD * 3 / 4 && extent[0] % (2 * STAGED_TEAMS) == 0 &&
+        3 * teams >= 4 * STAGED_TEAMS * (u64)adapter->units)
+        s.rows = 2;
+    s.shared_bytes = STAGED_TEAMS * (record + s.rows * STAGED_TEAMS + 4) * sizeof(float);
+    if (extent[2] >= STAGED_TEAMS && r->snapshots == 1 && extent[0] % STAGED_TEAMS == 0 && record <= LONGEST_RECORD &&
+        s.shared_bytes + KIB(1) <= adapter->group_shared_bytes)
+        return s;
+    const u64 lanes = smaller(power_of_two_from(runs), MOST_LANES);
+    return (Shape){lanes, divide_up(runs, lanes), 1, 0, one_decay};
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
-    const Node *node = &b->nodes[fusion->after[0].nodes[0]];
     Recurrence r;
-    if (!read_node(node, &r)) return false;
-    const u64 *value = r.inputs[INPUT_VALUE].extent, *key = r.inputs[INPUT_KEY].extent;
-    const u64 runs = divide_up(key[0], 4), lanes = smaller(power_of_two_from(runs), MOST_LANES);
-    const View answers = reshaped(&node->result, value);
+    if (!read_recurrence(chain_node(b, &fusion->after[AFTER_ANCHOR], 0), &r)) return false;
+    const u64 *value = r.answers.extent, *key = r.inputs[INPUT_KEY].extent;
+    const Shape s = choose_shape(b->adapter, &r);
 
-    start_launch(b, "recurrence");
-    RecurrenceArgs args = {.result = operand_of(b, &answers),
-                           .size = (u32)key[0],
+    start_launch(b, s.shared_bytes ? "staged_recurrence" : "recurrence");
+    RecurrenceArgs args = {.size = (u32)key[0],
                            .snapshots = (u32)r.snapshots,
                            .head_run = r.heads_share_runs ? (u32)(value[1] / key[1]) : 1,
                            .key_heads = (u32)key[1],
                            .sequence_run = (u32)(value[3] / key[3]),
                            .scale = r.scale};
-    copy_extents(args.extent, &answers);
+    copy_extents(args.extent, &r.answers);
+    absorb_cache_access(b, fusion, &r);
+    absorb_norms(b, fusion, &r, &args);
+    absorb_head_vectors(b, fusion, &r, &args);
+    describe_states(b, &r, &args);
+    const View result = absorb_steps(b, fusion, &r, &args);
+    args.result = operand_of(b, &result);
     bool aligned = true;
     for (int i = 0; i < INPUT_COUNT; i++) {
         args.inputs[i] = operand_of(b, &r.inputs[i]);
         if (i < INPUT_VALUE && r.inputs[i].extent[0] == key[0]) aligned &= moves_in_fours(&r.inputs[i]);
     }
     constant(b, "KIND", r.kind);
-    constant(b, "LANES", lanes);
-    constant(b, "RUNS", divide_up(runs, lanes));
-    constant(b, "ONE_DECAY", r.inputs[INPUT_DECAY].extent[0] == 1);
-    constant(b, "PICKS_STATE", r.state_ids != NULL);
+    constant(b, "LANES", s.lanes);
+    constant(b, "RUNS", s.runs);
+    constant(b, "ROWS", s.rows);
+    constant(b, "ONE_DECAY", s.one_decay);
     constant(b, "ALIGNED", aligned);
-    constant(b, "ALIGNED_STATE", place_states(b, node, &r, &args));
-    const Grid grid = {.groups = divide_up(value[0] * value[1] * value[3], THREADS / lanes), .threads = THREADS};
+    constant(b, "RESULT_FORMAT", result.format);
+    const Grid grid = {divide_up(value[0] * value[1] * value[3], THREADS / s.lanes * s.rows), THREADS, s.shared_bytes,
+                       0};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

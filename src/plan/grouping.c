@@ -92,10 +92,20 @@ static bool fuse_chain(Grouping *g, i32 n) {
 bool group_nodes(Grouping *g) {
     bool ok = true;
     g->fusions.count = 0;
-    for (i32 n = 0; n < g->count; n++)
-        g->members[n] = (Member){.fusion = NO_FUSION, .position = n, .alone = g->members[n].alone};
-    for (i32 n = 0; ok && n < g->count; n++)
-        if (g->nodes[n].op == OP_FLASH_ATTN_EXT && is_free(g, n)) ok = fuse_attention(g, n);
+    for (i32 n = 0; n < g->count; n++) {
+        Member *m = &g->members[n];
+        *m = (Member){.fusion = NO_FUSION,
+                      .position = n,
+                      .alone = m->alone,
+                      .outlives_address = m->outlives_address,
+                      .moved = m->outlives_address};
+    }
+    for (i32 n = 0; ok && n < g->count; n++) {
+        if (!is_free(g, n)) continue;
+        if (g->nodes[n].op == OP_FLASH_ATTN_EXT) ok = fuse_attention(g, n);
+        else if (g->nodes[n].op == OP_SSM_CONV) ok = fuse_convolution(g, n);
+        else if (family_of(g->nodes[n].op) == &recurrence_family) ok = fuse_recurrence(g, n);
+    }
     for (i32 n = 0; ok && n < g->count; n++)
         if (g->nodes[n].op == OP_ARGSORT && is_free(g, n)) ok = fuse_choice(g, n);
     for (i32 n = 0; ok && n < g->count; n++)

@@ -9,12 +9,13 @@
 
 typedef struct {
     i32 fusion;
-    i32 position;   // the fusion runs in this node's place
-    u8 chain;       // which of the fusion's `after` chains has the node; MAX_CHAINS for a prologue
-    bool unwritten; // the result never reaches memory
-    bool held;      // the fusion's own nodes take the result from registers
-    bool alone;     // fusing the node has proved unsafe
-    bool moved;     // the result lives in scratch memory
+    i32 position;          // the fusion runs in this node's place
+    u8 chain;              // which of the fusion's `after` chains has the node; MAX_CHAINS for a prologue
+    bool unwritten;        // the result never reaches memory
+    bool held;             // the fusion's own nodes take the result from registers
+    bool alone;            // fusing the node has proved unsafe
+    bool outlives_address; // the result is read after the host has reused its memory, so it must be moved
+    bool moved;            // the result lives in scratch memory
 } Member;
 
 typedef struct {
@@ -54,4 +55,6 @@ void absorb_choice(const Grouping *g, Fusion *product, i32 position);
 // Each adds a fusion around the node if its rule applies. False only on failure.
 bool fuse_attention(Grouping *g, i32 n);
 bool fuse_choice(Grouping *g, i32 n);
+bool fuse_convolution(Grouping *g, i32 n);
+bool fuse_recurrence(Grouping *g, i32 n);
 bool fuse_products(Grouping *g, i32 n);

@@ -18,10 +18,12 @@ static bool is_ordered_in_kernel(const Grouping *g, i32 reader, const View *read
     const Member *r = &g->members[reader], *w = &g->members[writer];
     if (r->fusion != w->fusion) return false;
     const Node *node = &g->nodes[reader];
+    const Fusion *fusion = &g->fusions.items[r->fusion];
+    if (read == fusion->updated) return w->chain == 1;
     if (node->op == OP_FLASH_ATTN_EXT) {
         const ptrdiff_t source = read - node->sources;
         return (source == 1 || source == 2) && g->nodes[writer].op == OP_SET_ROWS &&
-               chain_end(&g->fusions.items[r->fusion].before[source]) == writer;
+               chain_end(&fusion->before[source]) == writer;
     }
     const bool pointwise = is_step(node->op) || (family_of(node->op) == &rows_family && read == &node->sources[0]);
     return pointwise && r->chain == w->chain && r->chain < MAX_CHAINS && same_view(read, &g->nodes[writer].result) &&

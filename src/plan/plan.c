@@ -10,6 +10,7 @@
 #include "ops/choice.h"
 #include "ops/ops.h"
 #include "plan/hazards.h"
+#include "plan/simplify.h"
 #include "plan/trial.h"
 
 static bool note_buffer(Plan *plan, Buffer *buffer) {
@@ -111,7 +112,9 @@ bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     Grouping g = {.nodes = graph->nodes.items,
                   .count = (i32)graph->nodes.count,
                   .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
-    const u64 moved_end = g.members && settle_layouts(plan, graph) ? fuse(&g, scratch) : 0;
+    const u64 moved_end = g.members && (!enabled(FEATURE_FUSION) || simplify(graph, &g)) && settle_layouts(plan, graph)
+                              ? fuse(&g, scratch)
+                              : 0;
     bool ok = moved_end && emit(plan, graph, &g, scratch, queue, moved_end);
     if (ok && plan->labels) {
         char note[64];

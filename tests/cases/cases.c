@@ -33,6 +33,7 @@ void add_all_cases(void) {
     add_product_cases();
     add_attention_cases();
     add_fusion_cases();
+    add_carried_cases();
     add_layer_cases();
     add_expert_cases();
     add_plan_cache_cases();

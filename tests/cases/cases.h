@@ -36,6 +36,7 @@ void add_coverage_cases(void);
 void add_product_cases(void);
 void add_attention_cases(void);
 void add_fusion_cases(void);
+void add_carried_cases(void);
 void add_layer_cases(void);
 void add_expert_cases(void);
 void add_plan_cache_cases(void);

@@ -204,6 +204,36 @@ static void sum_of_views(Graph *g, Tensor *x, Type type) {
     expect(g, x);
 }
 
+// A last layer picks the wanted tokens from a product and from the residual. For one token there is no choice.
+static void tokens_picked(Graph *g, Tensor *x, Type type) {
+    Tensor *ids = indices(g, I32, DIMS(1), x->ne[1]);
+    Tensor *y = ggml_get_rows(g->ctx, project(g, type, ggml_tanh(g->ctx, x), WIDTH), ids);
+    expect(g, ggml_add(g->ctx, y, ggml_get_rows(g->ctx, x, ids)));
+}
+
+// The source's memory is reused before the copies are read.
+static void copy_outlives_source(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *half = ggml_cont(g->ctx, ggml_view_2d(g->ctx, x, WIDTH / 2, x->ne[1], x->nb[1], 4 * sizeof(float)));
+    Tensor *whole = ggml_cont(g->ctx, x);
+    schedule(g, half);
+    schedule(g, whole);
+    Tensor *other = ggml_soft_max(g->ctx, ggml_sqr(g->ctx, ggml_norm(g->ctx, x, 0.1F)));
+    expect(g, ggml_add(g->ctx, ggml_sub(g->ctx, other, whole), half));
+}
+
+static void source_changes_after_copy(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *copy = ggml_cont(g->ctx, x);
+    schedule(g, copy);
+    expect(g, ggml_sub(g->ctx, ggml_scale_inplace(g->ctx, x, 3), copy));
+}
+
+static void steps_after_reshape(Graph *g, Tensor *x, Type type) {
+    Tensor *y = ggml_silu(g->ctx, ggml_reshape_3d(g->ctx, project(g, type, x, WIDTH), 32, 8, x->ne[1]));
+    expect(g, biased(g, ggml_mul(g->ctx, y, like(g, y))));
+}
+
 static const Fusion fusions[] = {
     {"norm-gain", norm_gain},
     {"layer-norm-product", layer_norm_product, F16, 2},
@@ -238,6 +268,10 @@ static const Fusion fusions[] = {
     {"chain-through-transpose", chain_through_transpose},
     {"chain-into-broadcast", chain_into_broadcast},
     {"sum-of-views", sum_of_views},
+    {"tokens-picked", tokens_picked, Q4_0, 1, 2},
+    {"copy-outlives-source", copy_outlives_source, .steps = 2},
+    {"source-changes-after-copy", source_changes_after_copy, .steps = 1},
+    {"steps-after-reshape", steps_after_reshape, Q8_0, 2, 2},
 };
 
 static void build_fusion(Graph *g, const void *params) {

@@ -65,8 +65,9 @@ static const Recurrence recurrences[] = {
     {"gated_delta_net/one-token", delta_rule, 128, 4, 1, 2, 0, 2, 1, 1, .flags = SAMPLE},
     {"gated_delta_net/odd-size", delta_rule, 21, 3, 33, 2, 0, 3, 21, 1, PADDED},
     {"gated_delta_net/snapshots", delta_rule, 64, 4, 7, 2, 0, 2, 64, 3, PERMUTED},
-    {"gated_linear_attn", gated, 64, 3, 9, 2},
-    {"rwkv_wkv6", rwkv6, 64, 3, 9, 2},
+    {"gated_delta_net/staged", delta_rule, 32, 4, 50, 2, 0, 2, 32, 1, PADDED},
+    {"gated_linear_attn", gated, 64, 3, 19, 2},
+    {"rwkv_wkv6", rwkv6, 64, 3, 16, 2},
     {"rwkv_wkv7", rwkv7, 64, 3, 9, 2, .flags = SAMPLE},
 };
 

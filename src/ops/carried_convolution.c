@@ -1,0 +1,40 @@
+// SSM_CONV with the concatenation before it: kernels/recurrence/carried_convolution.cl.
+#include "ops/recurrence.h"
+#include "ops/steps.h"
+
+#define THREADS 128
+
+bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
+    const Chain *chain = &fusion->after[AFTER_ANCHOR];
+    const Node *join = chain_node(b, &fusion->before[BEFORE_CONCATENATION], 0),
+               *lookup = chain_node(b, &fusion->before[BEFORE_LOOKUP], 0),
+               *write_back = chain_node(b, &fusion->after[AFTER_WRITE_BACK], 0);
+    const View *weights = &b->nodes[chain->nodes[0]].sources[1], *fresh = &join->sources[1];
+    const View result = chain_result(b, chain),
+               newest = write_back ? reshaped(&write_back->result, join->sources[0].extent) : (View){0};
+    View history = join->sources[0];
+    const View *ids = lookup ? see_through_lookup(lookup, 2, &history) : NULL;
+    const u64 tokens = fresh->extent[0], run = tokens == 1 ? 1 : MOST_TAPS;
+
+    start_launch(b, "carried_convolution");
+    ConvolutionArgs args = {.history = operand_of(b, &history),
+                            .fresh = operand_of(b, fresh),
+                            .weights = operand_of(b, weights),
+                            .result = operand_of(b, &result),
+                            .newest = operand_of(b, &newest),
+                            .history_ids = ids ? address_of(b, ids) : 0,
+                            .channels = (u32)fresh->extent[1],
+                            .tokens = (u32)tokens,
+                            .sequences = (u32)fresh->extent[2]};
+    StepList steps = {.steps = args.steps};
+    add_chain_steps(b, &steps, chain, 0, NO_NODE);
+    define_steps(b, &steps);
+    constant(b, "TAPS", weights->extent[0]);
+    constant(b, "RUN", run);
+    constant(b, "RESULT_FORMAT", result.format);
+    constant(b, "PICKS_STATE", ids != NULL);
+    constant(b, "WRITES_BACK", write_back != NULL);
+    constant(b, "EARLY", tokens == 1 && reads_all_early(b, (const View *[]){&history, weights, ids}, 3));
+    const Grid grid = {.groups = divide_up(divide_up(tokens, run) * view_rows(fresh), THREADS), .threads = THREADS};
+    return submit_launch(b, grid, &args, sizeof args);
+}
