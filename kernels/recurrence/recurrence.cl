@@ -7,8 +7,9 @@ INLINE void run(const RecurrenceArgs *a, Env env) {
     load_state(a, env, &team, state);
     Token next = load_token(a, &team, 0);
     float next_value = load_token_value(a, &team, 0, team.row);
-    for (u32 t = 0; t < a->extent[2]; t++) {
-        const u32 age = a->extent[2] - 1 - t;
+    const u32 tokens = ONE_TOKEN ? 1 : a->extent[2];
+    for (u32 t = 0; t < tokens; t++) {
+        const u32 age = tokens - 1 - t;
         const Place place = answer_place(&team, 0, t);
         const float value = next_value;
         Token token = next;

@@ -6,7 +6,7 @@
 
 bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     const Chain *chain = &fusion->after[AFTER_ANCHOR];
-    const Node *join = chain_node(b, &fusion->before[BEFORE_CONCATENATION], 0),
+    const Node *join = &b->nodes[fusion->before[BEFORE_CONCATENATION].nodes[0]],
                *lookup = chain_node(b, &fusion->before[BEFORE_LOOKUP], 0),
                *write_back = chain_node(b, &fusion->after[AFTER_WRITE_BACK], 0);
     const View *weights = &b->nodes[chain->nodes[0]].sources[1], *fresh = &join->sources[1];

@@ -12,7 +12,7 @@ _Static_assert(sizeof(RecurrenceArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must b
 #define THREADS 128
 #define MOST_LANES 16
 #define STAGED_LANES 8
-#define STAGED_TEAMS (THREADS / STAGED_LANES)
+#define STAGED_TEAMS ((u64)THREADS / STAGED_LANES)
 #define LONGEST_RECORD 512 // floats in a staged token's vectors, which pass through registers
 #define LARGEST_SIZE 256   // of a state's row, which must fit in registers
 
@@ -207,7 +207,7 @@ static Shape choose_shape(const Adapter *adapter, const Recurrence *r) {
     Shape s = {STAGED_LANES, divide_up(runs, STAGED_LANES), 1, 0, one_decay};
     const u64 record = vectors * 4 * s.runs * s.lanes, teams = extent[0] * extent[1] * extent[3];
     if (record <= LONGEST_RECORD * 3 / 4 && extent[0] % (2 * STAGED_TEAMS) == 0 &&
-        3 * teams >= 4 * STAGED_TEAMS * (u64)adapter->units)
+        3 * teams >= 4 * STAGED_TEAMS * adapter->units)
         s.rows = 2;
     s.shared_bytes = STAGED_TEAMS * (record + s.rows * STAGED_TEAMS + 4) * sizeof(float);
     if (extent[2] >= STAGED_TEAMS && r->snapshots == 1 && extent[0] % STAGED_TEAMS == 0 && record <= LONGEST_RECORD &&
@@ -245,6 +245,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "KIND", r.kind);
     constant(b, "LANES", s.lanes);
     constant(b, "RUNS", s.runs);
+    constant(b, "ONE_TOKEN", value[2] == 1);
     constant(b, "ROWS", s.rows);
     constant(b, "ONE_DECAY", s.one_decay);
     constant(b, "ALIGNED", aligned);
