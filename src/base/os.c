@@ -31,12 +31,28 @@ static void *take_jobs(void *argument) {
     return NULL;
 }
 
+bool os_wait(Condition *condition, Mutex *held, int seconds) {
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += seconds;
+    return !pthread_cond_timedwait(condition, held, &limit);
+}
+
+size_t os_processors(void) {
+    cpu_set_t allowed;
+    return (size_t)(sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                   : CPU_COUNT(&allowed));
+}
+
+bool os_start_thread(void *(*function)(void *)) {
+    pthread_t thread;
+    return !pthread_create(&thread, NULL, function, NULL) && !pthread_detach(thread);
+}
+
 void os_in_parallel(size_t count, void (*job)(void *, size_t), void *context) {
     Jobs jobs = {job, context, count, 0};
     pthread_t threads[31];
-    cpu_set_t allowed;
-    const size_t processors = sched_getaffinity(0, sizeof allowed, &allowed) ? count : (size_t)CPU_COUNT(&allowed);
-    const size_t wanted = clamped(smaller(count, processors), 1, COUNT_OF(threads) + 1) - 1;
+    const size_t wanted = clamped(smaller(count, os_processors()), 1, COUNT_OF(threads) + 1) - 1;
     size_t started = 0;
     while (started < wanted && !pthread_create(&threads[started], NULL, take_jobs, &jobs)) started++;
     take_jobs(&jobs);

@@ -6,13 +6,21 @@
 #include "base/types.h"
 
 typedef pthread_mutex_t Mutex;
+typedef pthread_cond_t Condition;
 typedef pthread_once_t Once;
 #define MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
+#define CONDITION_INITIALIZER PTHREAD_COND_INITIALIZER
 #define ONCE_INITIALIZER PTHREAD_ONCE_INIT
 
 static inline void os_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
 static inline void os_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
 static inline void os_once(Once *once, void (*function)(void)) { pthread_once(once, function); }
+
+static inline void os_wake_all(Condition *condition) { pthread_cond_broadcast(condition); }
+bool os_wait(Condition *condition, Mutex *held, int seconds); // false if nobody woke it
+
+size_t os_processors(void);                      // that this process may use
+bool os_start_thread(void *(*function)(void *)); // nobody joins it
 
 // Calls job(context, i) for each i below count, on as many threads as there are processors.
 void os_in_parallel(size_t count, void (*job)(void *context, size_t i), void *context);

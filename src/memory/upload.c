@@ -1,32 +1,19 @@
 #include "memory/upload.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
+#include "memory/copiers.h"
 
-#define COPIERS 12
-#define SLOTS 2 // for each copier: it fills one while the device reads the other
-#define SLOT_BYTES MIB(2)
-#define SMALLEST_PIECE KIB(512)
-#define SMALLEST_UPLOAD (4 * SMALLEST_PIECE)
+#define SLOTS 8 // one is filled while the device reads the others
+#define SLOT_BYTES MIB(4)
+#define SMALLEST_UPLOAD KIB(512)
 
 struct Uploader {
     LIST(Memory) pinned;
     bool tried_slots, has_slots;
     Memory slots;
-    Event *emptied[COPIERS * SLOTS];
-    size_t next_slot[COPIERS];
+    Event *emptied[SLOTS];
+    size_t next_slot;
 };
-
-typedef struct {
-    Heap *heap;
-    Queue *queue;
-    const Memory *memory;
-    const char *data;
-    u64 offset, size, piece;
-    _Atomic u64 taken;
-    atomic_bool failed;
-} Upload;
 
 static Uploader *uploader_of(Heap *heap) { return heap->uploader ? heap->uploader : (heap->uploader = NEW(Uploader)); }
 
@@ -50,26 +37,9 @@ static bool is_pinned(const Uploader *u, const void *data) {
 static bool has_slots(Heap *heap, Uploader *u) {
     if (u->tried_slots) return u->has_slots;
     u->tried_slots = true;
-    bool ok = heap->driver->allocate(heap->adapter, COUNT_OF(u->emptied) * SLOT_BYTES, true, &u->slots);
-    for (size_t i = 0; ok && i < COUNT_OF(u->emptied); i++)
-        ok = (u->emptied[i] = heap->driver->create_event(heap->adapter));
+    bool ok = heap->driver->allocate(heap->adapter, SLOTS * SLOT_BYTES, true, &u->slots);
+    for (size_t i = 0; ok && i < SLOTS; i++) ok = (u->emptied[i] = heap->driver->create_event(heap->adapter));
     return u->has_slots = ok;
-}
-
-static void copy_pieces(void *context, size_t copier) {
-    Upload *job = context;
-    Uploader *u = job->heap->uploader;
-    const Driver *driver = job->heap->driver;
-    for (u64 start; !job->failed && (start = atomic_fetch_add(&job->taken, job->piece)) < job->size;) {
-        const size_t slot = copier * SLOTS + u->next_slot[copier]++ % SLOTS;
-        const u64 bytes = smaller(job->piece, job->size - start);
-        char *staged = (char *)u->slots.host + slot * SLOT_BYTES;
-        if (!driver->finish_event(u->emptied[slot]) ||
-            !driver->write(job->queue, job->memory, job->offset + start, memcpy(staged, job->data + start, bytes),
-                           bytes, true) ||
-            !driver->record_event(job->queue, u->emptied[slot]))
-            job->failed = true;
-    }
 }
 
 bool upload(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
@@ -78,8 +48,16 @@ bool upload(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const vo
     const bool pinned = u && is_pinned(u, data);
     if (!u || pinned || size < SMALLEST_UPLOAD || !has_link || !has_slots(heap, u))
         return heap->driver->write(queue, memory, offset, data, size, lasting || pinned);
-    const u64 piece = clamped(round_up(size / COUNT_OF(u->emptied), KIB(4)), SMALLEST_PIECE, SLOT_BYTES);
-    Upload job = {heap, queue, memory, data, offset, size, piece, 0, false};
-    os_in_parallel(smaller(divide_up(size, piece), COPIERS), copy_pieces, &job);
-    return !job.failed;
+    const Driver *driver = heap->driver;
+    for (u64 start = 0; start < size; start += SLOT_BYTES) {
+        const size_t slot = u->next_slot++ % SLOTS;
+        const u64 bytes = smaller(SLOT_BYTES, size - start);
+        char *staged = (char *)u->slots.host + slot * SLOT_BYTES;
+        if (!driver->finish_event(u->emptied[slot])) return false;
+        copy_in_parallel(staged, (const char *)data + start, bytes);
+        if (!driver->write(queue, memory, offset + start, staged, bytes, true) ||
+            !driver->record_event(queue, u->emptied[slot]))
+            return false;
+    }
+    return true;
 }
