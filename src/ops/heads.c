@@ -6,6 +6,7 @@
 #include "ops/ops.h"
 
 #define HEAD_LANES 16
+#define LARGEST_LONE_HEAD 8192 // its turns fill 32 KiB of shared memory
 
 enum {
     DIMENSIONS = 1,
@@ -111,11 +112,12 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     const u64 threads = b->adapter->is_cpu ? 32 : 128, tokens = work->source.extent[2] * work->source.extent[3];
-    const u64 rounds = divide_up(work->source.extent[1], threads / HEAD_LANES);
+    const u64 lanes = work->source.extent[0] > LARGEST_HEAD ? threads : HEAD_LANES; // such a rope exchanges nothing
+    const u64 rounds = divide_up(work->source.extent[1], threads / lanes);
     start_launch(b, "heads");
     HeadsArgs args = {.tokens = (u32)work->source.extent[2],
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
-    describe_heads(b, work, count, HEAD_LANES, &args);
+    describe_heads(b, work, count, lanes, &args);
     u64 size = 0;
     for (u32 i = 0; i < count; i++) size = larger(size, round_up(work[i].source.extent[0], 2 * (u64)HEAD_LANES));
     const u64 exchanged = count > 1 ? threads / HEAD_LANES * size : 0; // for rounding a cache's blocks
@@ -154,7 +156,7 @@ static const char *refusal(const Node *node) {
     if (node->parameters[DIMENSIONS] % 2 ||
         (u32)node->parameters[FIRST_ROTATED] + 2 * (u64)rotated_pairs(node) > source->extent[0])
         return "it rotates more than a head, or half a pair";
-    return source->extent[0] > LARGEST_HEAD ? "its heads are larger than 1024" : NULL;
+    return source->extent[0] > LARGEST_LONE_HEAD ? "its heads are larger than 8192" : NULL;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -120,6 +120,7 @@ static const Rope ropes[] = {
     {"f16", {64, 3, 5}, 48, F16},
     {"f16-in-place", {128, 2, 33}, 128, F16, PADDED, .in_place = true},
     {"far-positions", {128, 2, 33}, 128, .far = true},
+    {"huge-heads", {8192, 2, 2}, 8000, .in_place = true},
 };
 
 static void build_rope(Graph *g, const void *params) {
