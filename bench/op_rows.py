@@ -10,7 +10,7 @@ from pathlib import Path
 from op_timer import Graph, Node
 
 TABLE = Path(__file__).parent.parent / "kernels" / "formats" / "table.h"
-FORMATS = ["F32", "F16", "BF16", *re.findall(r"ROW\((\w+), +\w+, +SHAPE", TABLE.read_text())]
+FORMATS = ["F32", "F16", "BF16", "F8_E4M3", *re.findall(r"ROW\((\w+), +\w+, +SHAPE", TABLE.read_text())]
 WIDTH, HIDDEN = 4096, 14336  # of an 8B model
 LARGE = 3072  # rows of that width, so that a source and its result hold 100 MB
 EPSILON, ONE = c_float(1e-5), c_float(1)

@@ -1,6 +1,6 @@
 // Elementwise work: load, apply steps, store. That covers copies, casts, row lookups and row writes too.
-// A thread takes RUN consecutive values of a row: a block of a quantized result, else four. ALIGNED says that they can
-// be moved as vectors.
+// A thread takes RUN consecutive values of a row: a block of a quantized result, eight of a quantized source, else
+// four. ALIGNED says that they can be moved as vectors.
 #include "args/map.h"
 #include "common/steps.h"
 #include "formats/quantize.h"
@@ -24,15 +24,18 @@ INLINE Place place_of(Count n, u32 row_length, const u32 *extent) {
                       (u32)(plane / extent[2]));
 }
 
+INLINE Place wrapped(const MapArgs *a, Place place) {
+    UNROLLED(d, 4) place.i[d] %= a->source_extent[d];
+    return place;
+}
+
 INLINE float load_source(const MapArgs *a, Env env, Place place) {
     if (RESHAPED) {
         const u64 n =
             (((u64)place.i[3] * a->extent[2] + place.i[2]) * a->extent[1] + place.i[1]) * a->extent[0] + place.i[0];
         place = place_of((Count)n, a->source_extent[0], a->source_extent);
     }
-    if (REPEATED) {
-        UNROLLED(d, 4) place.i[d] %= a->source_extent[d];
-    }
+    if (REPEATED) place = wrapped(a, place);
     if (is_dense(SOURCE_FORMAT)) return load_dense(SOURCE_FORMAT, element_at(env, &a->source, place));
     return load_value(SOURCE_FORMAT, row_at(env, &a->source, place.i[1], place.i[2], place.i[3]), place.i[0]);
 }
@@ -41,9 +44,12 @@ INLINE void store_run(const MapArgs *a, GLOBAL u8 *row, u32 first, const float *
     if (!is_dense(RESULT_FORMAT)) {
         quantize_block(RESULT_FORMAT, row + (u64)(first / RUN) * shape_of(RESULT_FORMAT).bytes, v);
     } else if (ALIGNED && RESULT_FORMAT == FORMAT_F32) {
-        ((GLOBAL float4 *)row)[first / 4] = make_float4(v[0], v[1], v[2], v[3]);
+        UNROLLED(i, RUN / 4)
+            ((GLOBAL float4 *)row)[first / 4 + i] = make_float4(v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]);
     } else if (ALIGNED && RESULT_FORMAT == FORMAT_F16) {
-        ((GLOBAL uint2 *)row)[first / 4] = make_uint2(to_halves(v[0], v[1]), to_halves(v[2], v[3]));
+        UNROLLED(i, RUN / 4)
+            ((GLOBAL uint2 *)row)[first / 4 + i] =
+                make_uint2(to_halves(v[4 * i], v[4 * i + 1]), to_halves(v[4 * i + 2], v[4 * i + 3]));
     } else {
         UNROLLED(i, RUN) {
             if (first + i < a->extent[0]) store_dense(RESULT_FORMAT, row + (first + i) * a->result.stride[0], v[i]);
@@ -69,8 +75,11 @@ INLINE void run(const MapArgs *a, Env env) {
     Place from = place;
     if (INDEXES == INDEX_SOURCE_ROW) from.i[1] = (u32)index;
     if (ALIGNED) {
+        from.i[0] = first;
+        if (REPEATED) from = wrapped(a, from);
         GLOBAL const u8 *row = row_at(env, &a->source, from.i[1], from.i[2], from.i[3]);
-        ALONG_RUN(i, RUN / 4) load_run(SOURCE_FORMAT, row, first + 4 * i, 4, v + 4 * i);
+        const u32 piece = RUN == 8 ? 8 : 4;
+        ALONG_RUN(i, RUN / piece) load_run(SOURCE_FORMAT, row, from.i[0] + piece * i, piece, v + piece * i);
     }
     ALONG_RUN(i, RUN) {
         if (!ALIGNED && first + i >= a->extent[0]) continue;

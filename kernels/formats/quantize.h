@@ -7,7 +7,7 @@ INLINE float exact_product(float a, float b) { return fma(a, b, 0.0f); }
 
 INLINE float exact_quotient(float a, float b) {
     const float q = a / b;
-    return q + fma(-q, b, a) / b;
+    return isinf(q) ? q : q + fma(-q, b, a) / b;
 }
 
 // The first value of the greatest magnitude.
@@ -22,45 +22,53 @@ INLINE float codebook_value(u32 format, u32 field) {
 }
 
 // For an ascending codebook, whose first value the peak takes. Once the fields are chosen, the scale is fitted to them
-// by least squares, in which each value counts by its square.
-INLINE void quantize_to_codebook(u32 format, GLOBAL u8 *block, const float *v, float peak) {
-    const float inverse = peak == 0 ? 0 : 1 / (peak / codebook_value(format, 0));
+// by least squares, in which each value counts by its square. Returns the head.
+INLINE u32 round_to_codebook(u32 format, const float *v, u32 *fields) {
+    const float peak = peak_of(v, 32), inverse = peak == 0 ? 0 : 1 / (peak / codebook_value(format, 0));
     float along = 0, norm = 0;
-    UNROLLED(i, shape_of(format).bytes) block[i] = 0;
     UNROLLED(i, 32) {
-        u32 field = 0;
-        UNROLLED(k, 15) field += v[i] * inverse >= (codebook_value(format, k) + codebook_value(format, k + 1)) / 2;
-        store_block_field(format, block, i, field);
-        const float value = codebook_value(format, field), weighted = v[i] * v[i] * value;
+        fields[i] = 0;
+        UNROLLED(k, 15) fields[i] += v[i] * inverse >= (codebook_value(format, k) + codebook_value(format, k + 1)) / 2;
+        const float value = codebook_value(format, fields[i]), weighted = v[i] * v[i] * value;
         along += weighted * v[i], norm += weighted * value;
     }
-    *(GLOBAL u16 *)block = (u16)to_halves(norm > 0 ? along / norm : 0, 0);
+    return to_halves(norm > 0 ? along / norm : 0, 0);
 }
 
-// The formats of 32 weights that caches use.
-INLINE void quantize_cached(u32 format, GLOBAL u8 *block, const float *v) {
+// The same for evenly spaced levels.
+INLINE u32 round_to_steps(u32 format, const float *v, u32 *fields) {
     const BlockShape shape = shape_of(format);
     const u32 top_level = (1u << (shape.low_bits + shape.high_bits)) - 1;
     const float peak = peak_of(v, 32);
     float least = v[0], most = v[0];
     UNROLLED(i, 32) least = fmin(least, v[i]), most = fmax(most, v[i]);
-    if (shape.codebook) {
-        quantize_to_codebook(format, block, v, peak);
-        return;
-    }
     const float addend = shape.zero ? 0 : least;
     const float scale = shape.low_bits == 8 ? fabs(peak) / 127
                         : shape.zero        ? peak / -(float)shape.zero
-                                            : (most - least) / top_level;
-    const float inverse = scale == 0 ? 0 : shape.low_bits == 8 ? 127 / fabs(peak) : 1 / scale;
-
-    const u32 head = to_halves(scale, addend);
-    UNROLLED(i, shape.bytes) block[i] = i < shape.head ? (u8)(head >> 8 * (i % 4)) : 0;
+                                            : exact_quotient(most - least, top_level);
+    const float inverse = scale == 0            ? 0
+                          : shape.low_bits == 8 ? exact_quotient(127, fabs(peak))
+                                                : exact_quotient(1, scale);
     UNROLLED(i, 32) {
-        const float steps = (v[i] - addend) * inverse;
+        const float steps = exact_product(v[i] - addend, inverse);
         const i32 level = shape.low_bits == 8 ? (i32)rint(steps) + 128 : (i32)(steps + (shape.zero + 0.5f));
-        store_block_field(format, block, i, min((u32)level, top_level));
+        fields[i] = min((u32)level, top_level) ^ (shape.low_bits == 8 ? 0x80 : 0);
     }
+    return to_halves(scale, addend);
+}
+
+// The formats of 32 weights that caches use. Their blocks are put together in registers.
+INLINE void quantize_cached(u32 format, GLOBAL u8 *block, const float *v) {
+    const BlockShape shape = shape_of(format);
+    u32 fields[32], pairs[17] = {0};
+    const u32 head = shape.codebook ? round_to_codebook(format, v, fields) : round_to_steps(format, v, fields);
+    UNROLLED(i, shape.head / 2) pairs[i] = head >> 16 * (i % 2);
+    UNROLLED(i, 32) {
+        const u32 low = field_place(format, LOW_PLANE, i), high = field_place(format, HIGH_PLANE, i);
+        pairs[low / 16] |= (fields[i] & ((1u << shape.low_bits) - 1)) << low % 16;
+        if (shape.high_bits) pairs[high / 16] |= fields[i] >> shape.low_bits << high % 16;
+    }
+    UNROLLED(i, shape.bytes / 2) ((GLOBAL u16 *)block)[i] = (u16)pairs[i];
 }
 
 // Q1_0: signs, and their mean magnitude.

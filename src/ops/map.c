@@ -63,7 +63,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
 
     const View *shape = node->op == OP_SET_ROWS ? &source : &result;
     const bool reshapes = is_copy(node->op) && !same_extents(&source, &result), repeats = node->op == OP_REPEAT;
-    const u64 run = is_block_format(result.format) ? format_shape(result.format)->weights : 4;
+    const u64 run = is_block_format(result.format)   ? format_shape(result.format)->weights
+                    : is_block_format(source.format) ? 8
+                                                     : 4;
     start_launch(b, "map");
     MapArgs args = {.source = operand_of(b, &source),
                     .result = operand_of(b, &result),
@@ -85,8 +87,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "RESHAPED", reshapes);
     constant(b, "REPEATED", repeats);
     constant(b, "RUN", run);
-    constant(b, "ALIGNED",
-             !reshapes && !repeats && shape->extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
+    constant(b, "ALIGNED", !reshapes && source.extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
     constant(b, "WIDE", view_elements(shape) > INT32_MAX);
     return submit_launch(b, (Grid){.groups = divide_up(args.runs, THREADS), .threads = THREADS}, &args, sizeof args);
 }

@@ -9,7 +9,8 @@ static const char *const names[] = {
     "iq4_nl", "iq4_xs", "iq3_xxs", "iq3_s", "iq2_xxs", "iq2_xs", "iq2_s", "iq1_s",
     "iq1_m",  "tq2_0",  "tq1_0",   "nvfp4", "q1_0",    "q2_0",   NULL,
 };
-static const char *const quantized_names[] = {"iq4_nl", "mxfp4", "nvfp4", "q1_0", "q2_0", "tq2_0", "q6_K", NULL};
+static const char *const quantized_names[] = {"q4_0",  "q4_1", "q5_0", "q5_1",  "iq4_nl", "mxfp4",
+                                              "nvfp4", "q1_0", "q2_0", "tq2_0", "q6_K",   NULL};
 
 // Where its blocks allow, a row ends in a short tile.
 static Tensor *weights(Graph *g, Type type) {
