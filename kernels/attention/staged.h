@@ -22,15 +22,18 @@ INLINE u32 head_skew(const Work *w, u32 side) { return w->key_head * head_bytes(
 INLINE void request_rows(const AttentionArgs *a, Env env, const Work *w, u32 side, u32 step, u8 *slot) {
     const Operand *cache = side ? &a->values : &a->keys;
     const u32 chunks = (side ? VALUE_PITCH : KEY_PITCH) / 16, lane = lane_index();
-    const u32 rows = chunks > 16 ? 1 : chunks > 8 ? 2 : 4, lanes = 32 / rows; // at a time, and for each
-    const u8 *from =
-        row_at(env, cache, (K_A == 3 ? step % 16 : step) * KEYS_PER_STEP + lane / lanes, w->key_head, w->sequence) -
-        head_skew(w, side) + lane % lanes * 16;
+    const u32 used = chunks - (head_bytes(side) % 32 == 0),
+              rows = used > 16  ? 1
+                     : used > 8 ? 2
+                                : 4,
+              lanes = 32 / rows; // at a time, and for each
+    const u8 *from = row_at(env, cache, step * KEYS_PER_STEP + lane / lanes, w->key_head, w->sequence) -
+                     head_skew(w, side) + lane % lanes * 16;
     const u32 to = shared_address(staged_row(slot, side, lane / lanes)) + lane % lanes * 16;
     warp_barrier();
     if (step != NO_STEP && lane % lanes * 16 < head_skew(w, side) + head_bytes(side)) {
         UNROLLED(i, KEYS_PER_STEP / rows)
-            start_copy(to + i * rows * chunks * 16, from), from += rows * cache->stride[1];
+            start_copy(to + i * rows * chunks * 16, from, READ_ONCE), from += rows * cache->stride[1];
     }
     close_copies();
 }
@@ -51,8 +54,8 @@ INLINE void await_rows(void) {}
 
 INLINE GLOBAL const u8 *cached_row(const AttentionArgs *a, Env env, const Work *w, u32 side, u32 step, u32 key,
                                    LOCAL u8 *slot) {
-    return row_at(env, side ? &a->values : &a->keys,
-                  min((K_A == 3 ? step % 16 : step) * KEYS_PER_STEP + key, a->key_count - 1), w->key_head, w->sequence);
+    return row_at(env, side ? &a->values : &a->keys, min(step * KEYS_PER_STEP + key, a->key_count - 1), w->key_head,
+                  w->sequence);
 }
 
 #endif

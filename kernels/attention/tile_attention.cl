@@ -230,6 +230,10 @@ INLINE void run(const AttentionArgs *a, Env env) {
     Steps steps = {SHARED_ROWS ? warp * a->splits + w.split : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
     if (SHARED_ROWS && !MASKED && !FRESH && !idle) prefetch_step(a, env, &w, steps.first);
     if (!FRESH || idle) await_predecessor(env);
+#if BULK_COPY
+    // A unit that fell free while the next product is still being placed would get two of its work-groups.
+    if (SHARED_ROWS && idle) await_cycle(cycle_count() + (SPLIT ? K_LINGER : K_LINGER / 2));
+#endif
     if (idle) return;
 
     steps.visible = visible_steps(a, env, &w, &steps);
@@ -251,7 +255,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
     // Each side of the next step is asked for as soon as this step's has been used.
     State state;
     start_rows(a, env, &w, fresh, &state);
-    while (step != NO_STEP && K_A != 2) {
+    while (step != NO_STEP) {
         float scores[OCTETS][4];
         take_rows(a, env, &w, fresh, 0, fresh_keys[0], step, slot);
         if (STAGED_BLOCKS) load_keys(a, env, &w, step, slot, &tile);
@@ -268,7 +272,6 @@ INLINE void run(const AttentionArgs *a, Env env) {
         request_rows(a, env, &w, 1, step = next, slot);
         if (!STAGED_BLOCKS && step != NO_STEP) load_values(a, env, &w, step, slot, &tile);
     }
-    if (K_A == 1 && state.total[0] + state.sums[0][0][0][0] + state.sums[0][VALUE_CHUNKS - 1][3][3] != 1234.5f) return;
     if (STAGED_BLOCKS) group_barrier();
     store_rows(a, env, &w, &state, (LOCAL float *)rest + warp * ROWS * PARTIAL_FLOATS);
     if (SHARED_ROWS) merge_rows(a, env, &w, (LOCAL float *)rest);

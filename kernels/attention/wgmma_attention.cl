@@ -112,7 +112,7 @@ INLINE u32 lane_row(const Work *w, u32 r) { return w->first_row + lane_index() /
 
 // A warp brings its rows into the halves' range, a few at a time. Returns the scales of the lane's two.
 INLINE float2 stage_queries(const AttentionArgs *a, Env env, const Work *w, bool stores) {
-    const u32 runs = divide_up(KEY_SIZE, 128), together = runs == 1 ? 16 : runs == 2 ? 8 : 4;
+    const u32 runs = divide_up(KEY_SIZE, 128), together = (runs == 1 ? 16 : runs == 2 ? 8 : 4) / RESIDENTS;
     float2 scales = make_float2(0.0f, 0.0f);
     ROLLED(batch, ROWS / together) {
         float q[16][(KEY_SIZE + 127) / 128][4];
@@ -287,7 +287,7 @@ INLINE void run(const WgmmaAttentionArgs *args, Env env) {
         yield_registers(CONVERTS ? 56 : 24);
         copy_stages(a, env, &first, args->caches);
     } else {
-        claim_registers(CONVERTS ? 224 : 240);
+        claim_registers(CONVERTS ? 224 : RESIDENTS > 1 ? 104 : 240);
         attend(a, env, &w, warp / 4, scales);
     }
 }

@@ -199,7 +199,6 @@ INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, const Co
                        float sums[BANDS][WIDTH / 2], float largest) {
     const u32 row = first_band(item, warp) * BAND_ROWS + within;
     const BandId id = warp_band(a, item, warp, 0);
-    if (K_SKIP && largest != 12345.0f && sums[0][0] != 12345.0f) return;
     if (!DENSE && lanes_where(env, largest > LARGEST_HALF)) {
         store_exact_sums(a, env, item, warp, row);
     } else if (SPLIT) {

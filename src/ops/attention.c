@@ -83,7 +83,9 @@ static u64 staged_pitch(const View *cache) {
 // Of each warp's slot; 0 unless the caches are worth staging. A head must start at the same place in each row's chunks.
 static u64 staged_bytes(const Adapter *adapter, const Node *node) {
     const View *keys = &node->sources[KEYS], *values = &node->sources[VALUES];
-    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format))) return 0;
+    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format) ||
+                                 (knob("K_SF", 0) && keys->extent[1] > 2048)))
+        return 0;
     for (const View *v = keys; v <= values; v++)
         if ((v->extent[2] > 1 && v->stride[2] != head_bytes(v)) || (v->offset | v->stride[1] | v->stride[3]) % 16 ||
             v->extent[1] % KEYS_PER_STEP)
@@ -223,7 +225,10 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
 
     // Converting a long cache takes more warps than loading it.
-    u64 warps = !shared_rows ? 4 : staged && octets == 1 && s[KEYS].extent[1] > UNSPLIT_KEYS ? knob("K_W", 16) : 8;
+    u64 warps = !shared_rows ? 4
+                : staged && octets == 1 && s[KEYS].extent[1] > UNSPLIT_KEYS
+                    ? (staged > KIB(7) ? knob("K_SF", 0) ? knob("K_SF", 0) : 12 : 16)
+                    : 8;
     while (warps > 4 && warps * warp_bytes + KIB(12) > adapter->group_shared_bytes) warps /= 2;
 
     AttentionArgs args = start_attention(b, "tile_attention", node, queries);
@@ -242,8 +247,9 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
-    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && knob("K_PF", !staged));
-    constant(b, "K_A", knob("K_A", 0));
+    constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && !staged);
+    constant(b, "K_LINGER", knob("K_LINGER", 5000));
+    constant(b, "READ_ONCE", knob("K_RO", 0));
     constant(b, "STAGED_BLOCKS", staged != 0);
     constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
     constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));

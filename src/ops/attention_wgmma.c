@@ -12,6 +12,7 @@ _Static_assert(sizeof(WgmmaAttentionArgs) <= MAX_ARGS_BYTES, "a launch must hold
 typedef struct {
     u64 value_slabs, rows, row_tiles, groups, splits;
     u64 keys, depth; // of a stage, and of the ring
+    u64 residents;   // work-groups on a unit
     u64 shared_bytes;
 } Shape;
 
@@ -29,7 +30,11 @@ static Shape choose_shape(const Adapter *adapter, const Node *node) {
     s.rows = s.value_slabs > MOST_TEAM_SLABS ? TEAM_ROWS : 2 * TEAM_ROWS;
     s.row_tiles = divide_up(query_rows(node), s.rows), s.groups = s.row_tiles * keys->extent[2] * keys->extent[3];
     s.splits = choose_splits(adapter, node, s.groups);
-    for (s.keys = s.value_slabs < MOST_TEAM_SLABS && key_slabs <= 3 ? 128 : 64; s.keys >= 32; s.keys /= 2)
+
+    // Small heads spend most of their time in the softmax, which two teams are too few to hide.
+    const bool halves = keys->format == FORMAT_F16 && node->sources[VALUES].format == FORMAT_F16;
+    s.residents = halves && key_slabs + s.value_slabs == 2 && s.groups > adapter->units && knob("K_RES", 1) ? 2 : 1;
+    for (s.keys = s.value_slabs < MOST_TEAM_SLABS && key_slabs <= 3 ? 128 / s.residents : 64; s.keys >= 32; s.keys /= 2)
         for (s.depth = 3; s.depth >= 2; s.depth--) {
             s.shared_bytes = s.depth * ((key_slabs + s.value_slabs) * s.keys * 128 + 32) + key_slabs * s.rows * 128 +
                              divide_up(keys->extent[1], s.keys * s.splits);
@@ -68,9 +73,13 @@ bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries) {
             return false;
     constant(b, "VALUE_SLABS", s.value_slabs);
     constant(b, "KEYS_PER_STAGE", s.keys);
+    constant(b, "RESIDENTS", s.residents);
     constant(b, "DEPTH", s.depth);
     constant(b, "WHOLE_STAGES", sources[KEYS].extent[1] % s.keys == 0);
-    const Grid grid = {.groups = s.groups * s.splits, .threads = 3 * 128, .shared_bytes = s.shared_bytes};
+    const Grid grid = {.groups = s.groups * s.splits,
+                       .threads = 3 * 128,
+                       .shared_bytes = s.shared_bytes,
+                       .registers = s.residents > 1 ? 80 : 0};
     if (!submit_launch(b, grid, &args, sizeof args)) return false;
     if (s.splits == 1) return true;
 

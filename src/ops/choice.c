@@ -45,5 +45,6 @@ bool emit_choice(Builder *b, const Chain chains[2]) {
     const Grid grid = {.groups = view_rows(order),
                        .threads = round_up(experts * (b->adapter->ptx && experts <= 128 ? 4 : 1), 32),
                        .shared_bytes = experts * RANKING_BYTES};
-    return submit_launch(b, grid, &args, sizeof args);
+    return submit_launch(b, grid, &args, sizeof args) && note_write(b, order) &&
+           note_write(b, &b->nodes[chain_end(&chains[1])].result);
 }

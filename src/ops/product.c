@@ -158,14 +158,17 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     const u64 *extent = p->first->result.extent;
     const bool narrow = packing == PACK_HALVES; // then it must fit beside two resident products
     const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx && !narrow ? 512 : 256;
-    const u64 tile_threads = packed->column_of_pair.format ? 8 : packing >= PACK_HALVES ? 16 : 32;
-    const u64 threads = clamped(power_of_two_from(p->tiles * tile_threads), 32, most_threads);
+
+    // With many columns, no thread should be idle, so that they all fit the device at once.
+    const u64 held = packed->column_of_pair.format || 16 * p->tiles > most_threads ? 2 : 1;
+    const u64 wanted = packing < PACK_HALVES ? power_of_two_from(32 * p->tiles) : round_up(16 * p->tiles / held, 32);
+    const u64 threads = clamped(wanted, 32, most_threads);
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
     packed->factors = temporary(b, packed->columns * sizeof(float));
     start_launch(b, "pack");
     constant(b, "BFLOATS", multiplies_bfloats(b, p));
     constant(b, "DENSE_ORDER", p->dense);
-    constant(b, "HELD", p->tiles * 16 <= threads ? 1 : 2);
+    constant(b, "HELD", held);
     constant(b, "SORTED", packed->column_of_pair.format != FORMAT_NONE);
     const PackArgs args = {
         describe_input(b, p, packing),
@@ -175,7 +178,9 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     const Grid grid = {.groups = p->columns * p->batches,
                        .threads = threads,
                        .shared_bytes = 3 * threads / 32 * sizeof(float),
-                       .registers = narrow ? 64 : 0};
+                       .registers = narrow                               ? 64
+                                    : packing >= PACK_IMAGE && held == 1 ? 56
+                                                                         : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

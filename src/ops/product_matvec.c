@@ -116,9 +116,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
     if (!p->routes) use_lookahead(b, &p->weights[0]);
-    if (p->fusion->chooses && !chooses(b, p, &s) &&
-        !(emit_choice(b, p->fusion->before + 1) && note_write(b, p->routes)))
-        return false;
+    if (p->fusion->chooses && !chooses(b, p, &s) && !emit_choice(b, p->fusion->before + 1)) return false;
     if (!s.staged && !emit_pack(b, p, packing, &packed)) return false;
 
     ProductArgs args;
@@ -137,6 +135,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
+    constant(b, "K_OWN", s.depth ? 0 : knob("K_OWN", 1));
     constant(b, "RANKS", ranks(p, &s));
     constant(b, "CHOOSES", chooses(b, p, &s));
     if (ranks(p, &s)) {
@@ -145,7 +144,8 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     }
     Grid grid = {s.shares * launch_sets(p, &s) + chooses(b, p, &s), 32 * s.warps, shared_bytes(p, &s),
                  s.staged ? 64 : 128};
-    if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
+    if (s.resident)
+        make_resident(b->adapter, s.narrow && s.warps > 8 ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -160,10 +160,11 @@ bool emit_narrow_product(Builder *b, const Product *p) {
     const Adapter *adapter = b->adapter;
     const Shape start = {.columns = p->columns <= 4 ? 4 : 8, .narrow = true};
     Shape s = start;
-    s.warps = 16, s.resident = true;
+    s.warps = knob("K_NW", 16), s.resident = true;
     for (s.shares = adapter->units; adapter->bulk_copy && s.shares <= MOST_ROUNDS * (u64)adapter->units;
          s.shares += adapter->units)
-        if (choose_depth(p, adapter->group_shared_bytes - KIB(4), &s) && (s.depth != 1 || share_bands(p, &s) <= 8))
+        if (choose_depth(p, s.warps == 8 ? resident_shared_limit(adapter) : adapter->group_shared_bytes - KIB(4), &s) &&
+            (s.depth != 1 || share_bands(p, &s) <= 8))
             return emit_shares(b, p, s);
     return emit_shares(b, p, choose_crowd(adapter, p, start));
 }

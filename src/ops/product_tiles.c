@@ -1,5 +1,4 @@
 // Launches the products that cut their results into tiles.
-#include <stdio.h>
 #include "args/dense_product.h"
 #include "ops/row_multiply.h"
 #include "ops/tiling.h"
@@ -117,11 +116,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     constant(b, "MULTIPLIERS", t.multipliers);
     constant(b, "BANDS", t.bands);
     constant(b, "CLUSTER", t.cluster);
-    constant(b, "K_SKIP", knob("K_SKIP", 0));
     constant(b, "SPARE_REGISTERS", t.wgmma && t.multipliers <= 8 ? 64 : 32);
-    if (getenv("K_SHOW"))
-        fprintf(stderr, "TILE %lux%lu n%lu: m%lu b%lu w%lu s%lu c%lu\n", p->weights[0].extent[1], p->length, p->columns,
-                t.multipliers, t.bands, t.width, t.splits, t.cluster);
     const u64 items = item_count(p, &t, &w);
     const Grid grid =
         t.wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};

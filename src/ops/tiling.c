@@ -90,7 +90,7 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
 
 static void try_splits(const Adapter *adapter, const Product *p, Tiling t, u64 *least, Tiling *best) {
     const u64 most = clamped(adapter->units / unsplit_items(p, &t), 1, p->routes ? 1 : smaller(p->tiles, MOST_SPLITS));
-    for (t.splits = 1; t.splits <= larger(smaller(most, knob("K_SP", 99)), 1); t.splits++) {
+    for (t.splits = 1; t.splits <= most; t.splits++) {
         const u64 cycles = wgmma_cycles(adapter, p, &t);
         if (cycles < *least) *least = cycles, *best = t;
     }
@@ -104,7 +104,7 @@ static Tiling search_wgmma(const Adapter *adapter, const Product *p) {
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
                 t.width = smaller(width, widest);
-                for (t.cluster = 1; t.cluster <= knob("K_CL", 2) && fits_wgmma(adapter, p, &t); t.cluster++)
+                for (t.cluster = 1; t.cluster <= 2 && fits_wgmma(adapter, p, &t); t.cluster++)
                     try_splits(adapter, p, t, &least, &best);
             }
     return best;

@@ -37,12 +37,13 @@ static bool settle_layouts(Plan *plan, Graph *graph) {
     return ok;
 }
 
-static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, Part *part) {
+// Those of the chains from `first_noted` on have been noted already.
+static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, int first_noted, Part *part) {
     for (int c = 0; c < MAX_CHAINS; c++) {
         if (!chains[c].count || g->members[chain_end(&chains[c])].unwritten) continue;
         const View *result = &g->nodes[chain_end(&chains[c])].result;
         if (part) part->results[part->result_count++] = *result;
-        if (!note_write(b, result)) return false;
+        if (c < first_noted && !note_write(b, result)) return false;
     }
     return true;
 }
@@ -70,8 +71,9 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
         b.scratch_top = moved_end;
         Part *part = on_trial ? &plan->parts.items[plan->parts.count++] : NULL;
         if (part) *part = (Part){.fusion = *fusion, .first = b.launches.count};
-        ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before, part) &&
-             note_writes(&b, g, fusion->after, part) && (!labelled || label_launches(&labels, graph, g, fusion, &b));
+        ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before, fusion->chooses ? 1 : MAX_CHAINS, part) &&
+             note_writes(&b, g, fusion->after, MAX_CHAINS, part) &&
+             (!labelled || label_launches(&labels, graph, g, fusion, &b));
         if (part) part->end = b.launches.count;
     }
     free(plan->launches), free(plan->labels), free(b.writes.items);
