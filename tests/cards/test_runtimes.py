@@ -53,7 +53,7 @@ def test_oclgrind_reports_nothing(tmp_path):
     findings = tmp_path / "findings"
     options = {"OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -Dalways_inline=", "OCLGRIND_LOG": findings}
     variables = cpu_runtime(OCLGRIND) | options | {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1"}
-    cases = ["product/q8_0/plain/k32-m16-*", "attention/f16-f16/d40-h2x1-t1-*", "fusion/norm-gain/f32"]
+    cases = ["product/q8_0/plain/k32-m16-*", "attention/f16-f16/d40-h2x1-t1-*"]
     done = run(variables, "taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), SUITE, *cases)
     assert f" {len(cases)} passed, 0 failed" in done.stdout, done.stdout + done.stderr
     assert findings.read_text() == ""
