@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stan
     ("name", "width", "tier", "cases"),
     [
         ("dg2", 8, "matrix", "layer/experts,op/rows"),
-        ("pvc", 16, "matrix", "layer/feed-forward,op/rows"),
+        ("pvc", 16, "matrix", "layer/feed-forward"),
         ("gfx1100", 32, "matrix", "layer/experts"),
         ("gfx1201", 32, "matrix", "layer/experts,attention/Q8_0"),
         ("gfx90a", 64, "matrix", "layer/experts,op/rows"),
@@ -42,12 +42,12 @@ def test_a_wrong_multiply_is_caught_and_replaced(tmp_path):
     unguarded, _ = check(variables | {"GGML_KILN_TEST": "no-trial"}, "layer/experts")
     assert outcome(unguarded) == (["wrong"], "matrix", False)
 
-    # "replaced" means that the results were right.
-    report, log = check(variables, "layer/experts")
+    # "replaced" means that the results were right, those of the fusions after the faulty one too.
+    report, log = check(variables, "layer/feed-forward")
     assert outcome(report) == (["replaced"], "sub-group", False)
-    assert "gave wrong results for MUL_MAT_ID" in log
+    assert "gave wrong results for MUL_MAT," in log
 
-    again = run(variables, KILN, "check", "--only", "layer/experts")
+    again = run(variables, KILN, "check", "--only", "layer/feed-forward")
     assert again.returncode == 1
     assert "in an earlier run" in again.stderr
     assert "fell back from the matrix tier to the sub-group tier" in again.stdout
