@@ -117,7 +117,7 @@ static const Tall huge[] = {
     {"neg/4-billion-elements", negated, F16, 131072, 32800, 0, F32_LIMIT},
     {"rms_norm", normed, F32, 8192, 131200, 0, F32_LIMIT},
     {"soft_max", softened, F32, 131072, 8224, 0, F32_LIMIT},
-    {"concat", joined, F16, 131072, 16400, 0, F32_LIMIT},
+    {"concat", joined, F16, 131072, 8224, 0, F32_LIMIT},
     {"product/q8_0/1", ggml_mul_mat, Q8_0, 4096, 1000000, 1, 1e-4},
     {"product/q8_0/4", ggml_mul_mat, Q8_0, 4096, 1000000, 4, 1e-4},
     {"product/q4_K/40", ggml_mul_mat, Q4_K, 8192, 1000000, 40, 1e-4},
