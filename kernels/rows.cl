@@ -6,6 +6,7 @@
 #include "common/team.h"
 
 #define HELD (TEAM == 32 ? 8 : 4)
+#define ONE_RESULT (KIND == ROWS_SUM || KIND == ROWS_MEAN || KIND == ROWS_ARGMAX)
 
 typedef struct {
     GLOBAL const u8 *values, *mask;
@@ -36,11 +37,18 @@ INLINE float summand(float v, float centre) {
     return KIND == ROWS_SUM || KIND == ROWS_MEAN ? v : (v - centre) * (v - centre);
 }
 
-INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, float v) {
+INLINE StepOperands load_operands(const RowsArgs *a, Env env, Place place, u32 i) {
+    StepOperands operands;
+    place.i[0] = i;
+    load_step_operands(env, a->steps, 0, place, &operands);
+    return operands;
+}
+
+INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, StepOperands operands, float v) {
     place.i[0] = i;
     GLOBAL u8 *result = element_at(env, &a->result, place);
     if (RESULT_FORMAT == FORMAT_I64) *(GLOBAL i64 *)result = (i64)v;
-    else store_dense(RESULT_FORMAT, result, run_steps(env, a->steps, place, v));
+    else store_dense(RESULT_FORMAT, result, apply_steps(a->steps, 0, &operands, v, 0));
 }
 
 INLINE void run(const RowsArgs *a, Env env) {
@@ -57,6 +65,11 @@ INLINE void run(const RowsArgs *a, Env env) {
     await_predecessor(env);
     UNROLLED(n, HELD)
         row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
+    // Loads that followed a store would wait for it, so the held values' operands are read now.
+    StepOperands operands[HELD];
+    UNROLLED(n, ONE_RESULT ? 0 : HELD) {
+        if (row.first + n * TEAM < row.length) operands[n] = load_operands(a, env, place, row.first + n * TEAM);
+    }
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
     float centre = KIND == ROWS_SOFT_MAX || KIND == ROWS_ARGMAX ? sink : 0, total = 0;
@@ -71,16 +84,26 @@ INLINE void run(const RowsArgs *a, Env env) {
     FOR_EACH_VALUE(total = combine(how, total, KIND != ROWS_ARGMAX ? summand(v, centre) : v == centre ? (float)i : 0))
     total = reduce_team(env, how, 1, total);
 
-    if (KIND == ROWS_SUM || KIND == ROWS_MEAN || KIND == ROWS_ARGMAX) {
+    if (ONE_RESULT) {
         if (exists && row.first == 0)
-            store_result(a, env, place, 0, KIND == ROWS_MEAN ? total / (float)a->extent[0] : total);
-    } else if (KIND == ROWS_SOFT_MAX) {
-        const float factor = 1 / (total + (SINKS ? exp(sink - centre) : 0));
-        FOR_EACH_VALUE(store_result(a, env, place, i, summand(v, centre) * factor))
-    } else {
-        const float factor = 1 / (KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter)
-                                                       : sqrt(total / (float)a->extent[0] + a->parameter));
-        FOR_EACH_VALUE(store_result(a, env, place, i, (v - centre) * factor))
+            store_result(a, env, place, 0, load_operands(a, env, place, 0),
+                         KIND == ROWS_MEAN ? total / (float)a->extent[0] : total);
+        return;
+    }
+    const float factor = 1 / (KIND == ROWS_SOFT_MAX  ? total + (SINKS ? exp(sink - centre) : 0)
+                              : KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter)
+                                                     : sqrt(total / (float)a->extent[0] + a->parameter));
+    for (u32 first = row.first; first < row.length; first += HELD * TEAM) {
+        UNROLLED(n, HELD) {
+            const u32 i = first + n * TEAM;
+            if (first != row.first && i < row.length)
+                row.held[n] = load_row_value(a, &row, i), operands[n] = load_operands(a, env, place, i);
+        }
+        UNROLLED(n, HELD) {
+            const u32 i = first + n * TEAM;
+            const float v = KIND == ROWS_SOFT_MAX ? summand(row.held[n], centre) : row.held[n] - centre;
+            if (i < row.length) store_result(a, env, place, i, operands[n], v * factor);
+        }
     }
 }
 

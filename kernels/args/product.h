@@ -6,6 +6,7 @@
 #define MAX_MATRICES 3
 
 enum { NO_NORM, RMS_NORM, LAYER_NORM };
+enum { JOIN_SUM, JOIN_PRODUCT, JOIN_SIGMOID_GATE };
 
 // The forms in which products take their input. A record is one tile's length of one column.
 enum {
@@ -32,9 +33,10 @@ enum {
 typedef struct {
     Operand x;
     Address gain, bias;
-    Address kept; // where the normed columns go, if the launch KEEPS_INPUT
-    float epsilon;
-    u32 length;
+    Address kept;              // where the normed columns go, if the launch KEEPS_INPUT
+    Address other, inner_gain; // of a JOIN, whose result goes to `kept` if it KEEPS_JOIN
+    float epsilon, inner_epsilon;
+    u32 length, other_stride;
 } Input;
 
 typedef struct {

@@ -1,4 +1,4 @@
-// Ops that make each result from one channel of a patch: unfolding, folding, pooling and depthwise convolution.
+// Ops that make each result from one channel of a patch: folding, pooling and depthwise convolution.
 // A thread has one result. Neighbouring threads have neighbouring channels if CHANNELS_FIRST, else positions.
 #include "patches/patch.h"
 
@@ -8,13 +8,6 @@ INLINE Point own_point(const Volume *result, u32 n) {
     point.i[AXIS_CHANNEL] = (CHANNELS_FIRST ? n : point.i[AXIS_BATCH]) % channels;
     if (!CHANNELS_FIRST) point.i[AXIS_BATCH] /= channels;
     return point;
-}
-
-INLINE float unfold(const PatchArgs *a, Env env, Point point) {
-    const Point tap = nth_point(&a->weights, point.i[AXIS_CHANNEL], AXIS_CHANNEL);
-    float v = 0;
-    load_tap(a, env, point, tap, tap.i[AXIS_CHANNEL], &v);
-    return v;
 }
 
 INLINE float reduce_patch(const PatchArgs *a, Env env, Point point) {
@@ -41,8 +34,7 @@ INLINE void run(const PatchArgs *a, Env env) {
     const Point point = own_point(&a->result, n);
     await_predecessor(env);
     if (n >= a->count) return;
-    const float v = KIND == PATCH_UNFOLD ? unfold(a, env, point) : reduce_patch(a, env, point);
-    store_dense(RESULT_FORMAT, point_at(env, &a->result, point), v);
+    store_dense(RESULT_FORMAT, point_at(env, &a->result, point), reduce_patch(a, env, point));
 }
 
 KERNEL(PatchArgs, run)

@@ -10,6 +10,8 @@ typedef struct {
     u32 length;
     float mean, factor; // of a layer norm
     float squares;      // of the values that this thread has read
+    const Input *input;
+    LOCAL float *slots;
 } Column;
 
 INLINE float norm_factor(const Input *input, u32 length, float squares) {
@@ -25,7 +27,8 @@ INLINE void load_for_moments(const Column *c, u32 start, float *v) {
 
 // `slots` has two floats for each warp. The second pass over a short column finds it in registers.
 INLINE Column open_column(Env env, const Input *input, u32 length, Place place, LOCAL float *slots) {
-    Column c = {element_at(env, &input->x, place), at(env, input->gain), at(env, input->bias), length, 0, 1, 0};
+    Column c = {
+        element_at(env, &input->x, place), at(env, input->gain), at(env, input->bias), length, 0, 1, 0, input, slots};
     if (NORM != LAYER_NORM) return c;
     float v[16];
     UNROLLED(pass, 2) {
@@ -79,6 +82,19 @@ INLINE void store_bytes(Env env, RECORDS u8 *record, u32 first, const float *v, 
     *(RECORDS float *)(record + 64 * (4 + second) + 16 * t + 4 * part) = second ? sum : scale;
 }
 
+INLINE void store_run(Env env, RECORDS u8 *records, u32 first, const float *v, bool wanted) {
+    RECORDS u8 *record = records + first / TILE_LENGTH * RECORD_BYTES;
+    if (PACKING == PACK_BYTES) {
+        store_bytes(env, record, first % TILE_LENGTH, v, wanted);
+    } else if (wanted) {
+        RECORDS float4 *to = (RECORDS float4 *)record + first % TILE_LENGTH / 4;
+        UNROLLED(i, 2) to[i] = make_float4(v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]);
+    }
+}
+
+#ifdef JOIN
+#include "product/joined_input.h"
+#else
 // By the whole work-group, for `count` columns that are `stride` bytes apart. Several runs are read before any is used,
 // so that their loads overlap.
 INLINE void store_records(Env env, Column *column, u32 count, u64 stride, RECORDS u8 *records) {
@@ -95,16 +111,11 @@ INLINE void store_records(Env env, Column *column, u32 count, u64 stride, RECORD
         UNROLLED(n, batch) {
             if (start + n * THREADS * 8 >= total) continue;
             const u32 first = start + (n * THREADS + thread_index()) * 8;
-            RECORDS u8 *record = records + first / TILE_LENGTH * RECORD_BYTES;
-            if (PACKING == PACK_BYTES) {
-                store_bytes(env, record, first % TILE_LENGTH, v[n], first < total);
-            } else if (first < total) {
-                RECORDS float4 *to = (RECORDS float4 *)record + first % TILE_LENGTH / 4;
-                UNROLLED(i, 2) to[i] = make_float4(v[n][4 * i], v[n][4 * i + 1], v[n][4 * i + 2], v[n][4 * i + 3]);
-            }
+            store_run(env, records, first, v[n], first < total);
         }
     }
 }
+#endif
 
 // For a norm whose result has other readers too.
 INLINE void keep_column(Env env, const Input *input, Column column, u32 index, float factor) {

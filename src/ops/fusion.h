@@ -21,6 +21,7 @@ typedef struct {
     u32 count;
     const View *updated; // a source that the kernel itself keeps apart from the result of after[1]
     bool keeps_input;    // the result of before[0] has other readers
+    bool keeps_join;     // so has that of before[1], which joins two vectors: see joined_input.h
     bool chooses;        // an expert product also makes the choice of its experts: see choice.h
     enum {
         FORM_PLAIN,

@@ -1,10 +1,12 @@
-// Elementwise ops, copies, row lookups and row writes: kernels/map.cl.
+// Elementwise ops, copies, row lookups and row writes: kernels/map.cl and transpose.cl.
 #include "args/map.h"
 #include "ops/bits.h"
 #include "ops/ops.h"
 #include "ops/steps.h"
 
 #define THREADS 256
+#define TILE 64
+#define SHORTEST_TURNED 16 // side of a plane that is worth turning in tiles
 
 static bool is_readable(Format format) { return is_float_format(format) || is_block_format(format); }
 
@@ -50,6 +52,43 @@ static bool runs_aligned(const View *view) {
            (is_float_format(view->format) && rows_aligned(view, format_bytes(view->format, 4)));
 }
 
+// The dimension along which the view's values are adjacent, if it is long enough; or -1.
+static int adjacent_dimension(const View *view) {
+    for (int d = 0; d < 4 && !is_block_format(view->format); d++)
+        if (view->extent[d] >= SHORTEST_TURNED && view->stride[d] == format_bytes(view->format, 1)) return d;
+    return -1;
+}
+
+static View with_leading(const View *view, int first, int second) {
+    View result = *view;
+    for (int d = 0, rest = 2; d < 4; d++) {
+        const int to = d == first ? 0 : d == second ? 1 : rest++;
+        result.extent[to] = view->extent[d], result.stride[to] = view->stride[d];
+    }
+    return result;
+}
+
+static bool emit_transpose(Builder *b, const View *from, const View *to) {
+    const int first = adjacent_dimension(to), second = adjacent_dimension(from);
+    const View source = with_leading(from, first, second), result = with_leading(to, first, second);
+    start_launch(b, "transpose");
+    MapArgs args = {.source = operand_of(b, &source), .result = operand_of(b, &result)};
+    copy_extents(args.extent, &result);
+    constant(b, "SOURCE_FORMAT", source.format);
+    constant(b, "RESULT_FORMAT", result.format);
+    constant(b, "TILE", TILE);
+    const u64 *extent = result.extent;
+    const Grid grid = {.groups = divide_up(extent[0], TILE) * divide_up(extent[1], TILE) * extent[2] * extent[3],
+                       .threads = THREADS,
+                       .shared_bytes = sizeof(float) * TILE * (TILE + 1)};
+    return submit_launch(b, grid, &args, sizeof args);
+}
+
+static bool transposes(const View *source, const View *result) {
+    const int from = adjacent_dimension(source), to = adjacent_dimension(result);
+    return same_extents(source, result) && from >= 0 && to >= 0 && from != to;
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
     const Chain *chain = &fusion->after[0];
     const Node *node = &b->nodes[chain->nodes[0]];
@@ -60,6 +99,12 @@ static bool emit(Builder *b, const Fusion *fusion) {
     if (is_copy(node->op) && !same_extents(&source, &result) && !is_block_format(source.format) &&
         is_contiguous(&source))
         source = reshaped(&source, result.extent);
+    if (is_copy(node->op) && chain->count == 1) {
+        if (!same_extents(&source, &result) && !is_block_format(source.format) && !is_block_format(result.format) &&
+            is_contiguous(&result))
+            result = reshaped(&result, source.extent);
+        if (transposes(&source, &result)) return emit_transpose(b, &source, &result);
+    }
 
     const View *shape = node->op == OP_SET_ROWS ? &source : &result;
     const bool reshapes = is_copy(node->op) && !same_extents(&source, &result), repeats = node->op == OP_REPEAT;

@@ -143,6 +143,7 @@ static const char *refusal(const Node *node) {
     bool expected = s.args.result.extent[AXIS_BATCH] == s.args.image.extent[AXIS_BATCH];
     for (int d = 0; d < 3; d++) expected &= has_expected_positions(&s, d);
     if (!expected || !has_expected_channels(&s)) return "its result has an unexpected shape";
+    if (s.form.kind == PATCH_UNFOLD && !is_contiguous(&node->result)) return "its result is not contiguous";
     return view_elements(&node->result) > UINT32_MAX - THREADS ? "it has 2^32 results or more" : NULL;
 }
 
@@ -153,22 +154,30 @@ static bool emit(Builder *b, const Fusion *fusion) {
     if (!read_sweep(node, &s)) return false;
     PatchArgs *a = &s.args;
     const bool convolves = s.form.kind == PATCH_CONVOLVE, weighs = convolves || s.form.kind == PATCH_DEPTHWISE;
+    const bool unfolds = s.form.kind == PATCH_UNFOLD;
     const u64 channels = a->result.extent[AXIS_CHANNEL], results = view_elements(&node->result);
 
-    start_launch(b, convolves ? "convolve" : "patches");
+    start_launch(b, convolves ? "convolve" : unfolds ? "unfold" : "patches");
     a->image.at = address_of(b, s.image), a->result.at = address_of(b, &node->result);
     a->weights.at = weighs ? address_of(b, s.weights) : 0;
-    a->count = (u32)(convolves ? results / channels : results);
+    a->count = (u32)(convolves || unfolds ? results / channels : results);
     constant(b, "AXES", strchr(s.form.image, 'd') ? 3 : strchr(s.form.image, 'h') ? 2 : 1);
     constant(b, "TRANSPOSED", s.form.transposed);
     constant(b, "IMAGE_FORMAT", s.image->format);
     constant(b, "WEIGHT_FORMAT", weighs ? s.weights->format : FORMAT_NONE);
     constant(b, "RESULT_FORMAT", node->result.format);
     Grid grid = {.groups = divide_up(results, THREADS), .threads = THREADS};
-    if (convolves) {
+    if (convolves || unfolds) {
         constant(b, "TILE", TILE);
-        constant(b, "TILE_DEPTH", TILE_DEPTH);
         grid.groups = divide_up(a->count, TILE) * divide_up(channels, TILE);
+    }
+    if (unfolds) {
+        constant(b, "PATCH_WIDTH", a->weights.extent[AXIS_WIDTH]);
+        constant(b, "PATCH_HEIGHT", a->weights.extent[AXIS_HEIGHT]);
+        constant(b, "PATCH_DEPTH", a->weights.extent[AXIS_DEPTH]);
+        grid.shared_bytes = sizeof(float) * TILE * (TILE + 1);
+    } else if (convolves) {
+        constant(b, "TILE_DEPTH", TILE_DEPTH);
         grid.shared_bytes = 2 * sizeof(float) * TILE_DEPTH * (TILE + 1);
     } else {
         constant(b, "KIND", s.form.kind);

@@ -1,6 +1,7 @@
 #include "ops/product.h"
 
 #include "driver/tier.h"
+#include "ops/joined_input.h"
 #include "ops/ops.h"
 #include "ops/steps.h"
 
@@ -138,13 +139,14 @@ Input describe_input(Builder *b, const Product *p, u32 packing) {
     constant(b, "GAIN", p->gain != NULL);
     constant(b, "BIAS", p->bias != NULL);
     constant(b, "KEEPS_INPUT", p->kept_input != NULL);
-    Input input = {operand_of(b, &p->input),
-                   p->gain ? address_of(b, p->gain) : 0,
-                   p->bias ? address_of(b, p->bias) : 0,
-                   p->kept_input ? address_of(b, p->kept_input) : 0,
-                   p->norm ? float_parameter(p->norm, 0) : 0,
-                   (u32)p->length};
+    Input input = {.x = operand_of(b, &p->input),
+                   .gain = p->gain ? address_of(b, p->gain) : 0,
+                   .bias = p->bias ? address_of(b, p->bias) : 0,
+                   .kept = p->kept_input ? address_of(b, p->kept_input) : 0,
+                   .epsilon = p->norm ? float_parameter(p->norm, 0) : 0,
+                   .length = (u32)p->length};
     if (p->routes) spread_slots(input.x.stride);
+    else if (p->fusion->before[BEFORE_JOIN].count) describe_join(b, p->fusion, &input);
     return input;
 }
 

@@ -3,11 +3,6 @@
 #include "ops/recurrence.h"
 #include "plan/grouping.h"
 
-static i32 absorbable(const Grouping *g, const View *view, Op op) {
-    const i32 n = absorbable_producer(g, view, 1);
-    return n != NO_NODE && g->nodes[n].op == op ? n : NO_NODE;
-}
-
 static bool is_dense_f32(const View *view) { return view->format == FORMAT_F32 && has_dense_rows(view); }
 
 static i32 find_lookup(const Grouping *g, const View *states, u64 sequences) {

@@ -87,13 +87,6 @@ bool fuse_choice(Grouping *g, i32 n) {
     return add_fusion(g, &fusion, n);
 }
 
-static bool is_member(const Fusion *fusion, i32 n) {
-    for (u32 c = 0; c < fusion->count; c++)
-        for (u32 i = 0; i < fusion->after[c].count; i++)
-            if (fusion->after[c].nodes[i] == n) return true;
-    return false;
-}
-
 // The choice is not in memory before the product ends. Until then only the product may use it, and only as its ids.
 static bool can_wait(const Grouping *g, const Fusion *product, i32 sort, i32 position) {
     const i32 choice = g->members[sort].fusion;

@@ -1,7 +1,12 @@
-// Products that share an input run together. They absorb the norm before them and the steps after each.
+// Products that share an input run together. They absorb the steps after each; fuse_input.c has what precedes them.
 #include "ops/product.h"
 #include "ops/steps.h"
 #include "plan/grouping.h"
+
+// A later node may belong to a fusion that runs sooner.
+static bool is_made_before(const Grouping *g, i32 producer, i32 n) {
+    return producer < n || g->members[producer].position < n;
+}
 
 // The operand must exist before the product starts, and be addressable by strides or by the product's own ids.
 static bool suits_epilogue(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
@@ -9,7 +14,7 @@ static bool suits_epilogue(const Grouping *g, const Chain *chain, const Node *st
     if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_value(&step->sources[2], &product->sources[2])))
         return false;
     if (step->op != OP_ADD_ID && operand_repeats(operand, &step->result)) return false;
-    return operand->producer < chain->nodes[0];
+    return is_made_before(g, operand->producer, chain->nodes[0]);
 }
 
 static void find_siblings(const Grouping *g, i32 first, Fusion *fusion) {
@@ -29,7 +34,7 @@ static void separate_chains(const Grouping *g, Fusion *fusion, u32 *steps_left) 
         for (u32 i = 1; i < chain->count; i++) {
             const View *sources = g->nodes[chain->nodes[i]].sources;
             const i32 other = sources[sources[0].producer == chain->nodes[i - 1]].producer;
-            if (other < fusion->after[0].nodes[0]) continue;
+            if (is_made_before(g, other, fusion->after[0].nodes[0])) continue;
             for (; chain->count > i; chain->count--) *steps_left += is_step(g->nodes[chain_end(chain)].op);
         }
     }
@@ -108,60 +113,6 @@ static void join_slots(const Grouping *g, Fusion *fusion, u32 *steps_left) {
     extend_chain(g, &fusion->after[1], steps_left, follows_sum);
 }
 
-static i32 last_member(const Fusion *fusion) {
-    i32 last = 0;
-    for (u32 c = 0; c < MAX_CHAINS && fusion->after[c].count; c++)
-        last = (i32)larger(last, chain_end(&fusion->after[c]));
-    return last;
-}
-
-static u32 uses_up_to(const Grouping *g, i32 producer, i32 last) {
-    u32 uses = 0;
-    for (i32 n = producer + 1; n <= last; n++)
-        for (u32 i = 0; i < g->nodes[n].source_count; i++) uses += g->nodes[n].sources[i].producer == producer;
-    return uses;
-}
-
-// A norm that others read too, later, is written as a by-product.
-static i32 prologue_end(const Grouping *g, const View *input, const Fusion *fusion, bool *kept) {
-    const i32 first = fusion->after[0].nodes[0], n = absorbable_producer(g, input, fusion->count);
-    *kept = n == NO_NODE;
-    if (!*kept || !is_free(g, input->producer)) return n;
-    const Node *end = &g->nodes[input->producer];
-    const bool writable = g->nodes[first].op == OP_MUL_MAT && input->format == FORMAT_F32 &&
-                          same_view(input, &end->result) && is_contiguous(input) && has_aligned_runs(input);
-    const bool first_readers =
-        first - input->producer <= REACH && uses_up_to(g, input->producer, last_member(fusion)) == fusion->count;
-    return writable && first_readers ? input->producer : NO_NODE;
-}
-
-// A layer norm may have a gain and a bias, and an RMS norm a gain.
-static void add_prologue(const Grouping *g, const View *input, Fusion *fusion) {
-    static const Op ENDINGS[] = {OP_ADD, OP_MUL};
-    bool kept;
-    i32 found[3], count = 0, n = prologue_end(g, input, fusion, &kept);
-    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
-        if (n == NO_NODE || g->nodes[n].op != ENDINGS[i] || !is_row_vector(&g->nodes[n].sources[1], input) ||
-            g->nodes[n].result.extent[0] != input->extent[0])
-            continue;
-        found[count++] = n;
-        n = absorbable_producer(g, &g->nodes[n].sources[0], 1);
-    }
-    if (n == NO_NODE || fusion->after[0].nodes[0] - n > REACH) return;
-    const Node *norm = &g->nodes[n];
-    const View *source = &norm->sources[0];
-    const bool biased = count && g->nodes[found[0]].op == OP_ADD;
-    if ((norm->op != OP_NORM && (norm->op != OP_RMS_NORM || biased)) || source->extent[0] != input->extent[0] ||
-        !(same_extents(source, input) ? has_dense_rows(source) : is_contiguous(source)))
-        return;
-    // One work-group writes a kept result while others still read what it is made from. hazards.c sees only two nodes.
-    const Node *end = count ? &g->nodes[found[0]] : norm;
-    if (kept && ranges_overlap(view_range(&end->sources[count > 0]), view_range(&end->result))) return;
-    fusion->keeps_input = kept;
-    chain_add(&fusion->before[0], n);
-    while (count) chain_add(&fusion->before[0], found[--count]);
-}
-
 // In the place of its last member, unless one of its results is needed sooner.
 static i32 choose_position(const Grouping *g, const Fusion *fusion) {
     const i32 last = last_member(fusion);
@@ -182,8 +133,8 @@ bool fuse_products(Grouping *g, i32 n) {
     if (fusion.count == 1 && fusion.after[0].count == 1) join_halves(g, &fusion);
     if (fusion.count == 1 && fusion.form == FORM_PLAIN && g->nodes[n].op == OP_MUL_MAT_ID)
         join_slots(g, &fusion, &steps_left);
-    if (fusion.form != FORM_SUMMED) add_prologue(g, &g->nodes[n].sources[1], &fusion);
     const i32 position = choose_position(g, &fusion);
+    if (fusion.form != FORM_SUMMED) absorb_input(g, &fusion, position);
     if (fusion.form != FORM_SUMMED && g->nodes[n].op == OP_MUL_MAT_ID) absorb_choice(g, &fusion, position);
     return add_fusion(g, &fusion, position);
 }

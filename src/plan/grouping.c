@@ -10,6 +10,11 @@ i32 absorbable_producer(const Grouping *g, const View *view, u32 uses) {
     return whole && !node->kept && node->uses == uses && node->result.format == FORMAT_F32 ? view->producer : NO_NODE;
 }
 
+i32 absorbable(const Grouping *g, const View *view, Op op) {
+    const i32 n = absorbable_producer(g, view, 1);
+    return n != NO_NODE && g->nodes[n].op == op ? n : NO_NODE;
+}
+
 i32 sole_reader(const Grouping *g, i32 n) {
     const Node *node = &g->nodes[n];
     if (node->kept || node->uses != 1 || node->result.format != FORMAT_F32 || !is_free(g, node->first_reader))
@@ -47,6 +52,20 @@ void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule acc
     }
 }
 
+bool is_member(const Fusion *fusion, i32 n) {
+    for (u32 c = 0; c < fusion->count; c++)
+        for (u32 i = 0; i < fusion->after[c].count; i++)
+            if (fusion->after[c].nodes[i] == n) return true;
+    return false;
+}
+
+i32 last_member(const Fusion *fusion) {
+    i32 last = 0;
+    for (u32 c = 0; c < MAX_CHAINS && fusion->after[c].count; c++)
+        last = (i32)larger(last, chain_end(&fusion->after[c]));
+    return last;
+}
+
 static void claim(Grouping *g, const Chain *chain, u8 index, bool written, i32 position) {
     for (u32 i = 0; i < chain->count; i++) {
         Member *member = &g->members[chain->nodes[i]];
@@ -62,13 +81,13 @@ static bool ends_written(const Fusion *fusion, u8 c) {
 bool add_fusion(Grouping *g, const Fusion *fusion, i32 position) {
     for (u8 c = 0; c < MAX_CHAINS; c++) {
         const Chain *before = &fusion->before[c];
-        const bool needed = c ? fusion->chooses : fusion->keeps_input;
+        const bool needed = c ? fusion->chooses || (c == 1 && fusion->keeps_join) : fusion->keeps_input;
         claim(g, before, MAX_CHAINS, before->count && (g->nodes[chain_end(before)].kept || needed), position);
         claim(g, &fusion->after[c], c, ends_written(fusion, c), position);
     }
     if (fusion->keeps_input) g->members[chain_end(&fusion->before[0])].held = true;
     if (fusion->form == FORM_CHOICE) g->members[chain_end(&fusion->after[0])].held = true;
-    if (fusion->chooses) g->members[chain_end(&fusion->before[1])].held = true;
+    if (fusion->chooses || fusion->keeps_join) g->members[chain_end(&fusion->before[1])].held = true;
     return APPEND(g->fusions, *fusion);
 }
 

@@ -37,6 +37,9 @@ static inline bool is_free(const Grouping *g, i32 n) {
 // The node that made exactly this view, if that is free and need not be written for anyone but `uses` readers.
 i32 absorbable_producer(const Grouping *g, const View *view, u32 uses);
 
+// The same for one reader, if the node has that op.
+i32 absorbable(const Grouping *g, const View *view, Op op);
+
 // The free node that alone reads the node's result, and reads it as it is.
 i32 sole_reader(const Grouping *g, i32 n);
 
@@ -47,7 +50,14 @@ bool is_row_vector(const View *operand, const View *result);
 typedef bool (*StepRule)(const Grouping *g, const Chain *chain, const Node *step, const View *operand);
 void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule accepts);
 
+// Of the chains after the anchors.
+bool is_member(const Fusion *fusion, i32 n);
+i32 last_member(const Fusion *fusion);
+
 bool add_fusion(Grouping *g, const Fusion *fusion, i32 position);
+
+// Products that are to run at that position take over what they can of the making of their input.
+void absorb_input(const Grouping *g, Fusion *fusion, i32 position);
 
 // An expert product of one token, to be run at that position, takes over the fusion that chooses its experts if it can.
 void absorb_choice(const Grouping *g, Fusion *product, i32 position);

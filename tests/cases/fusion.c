@@ -234,6 +234,59 @@ static void steps_after_reshape(Graph *g, Tensor *x, Type type) {
     expect(g, biased(g, ggml_mul(g->ctx, y, like(g, y))));
 }
 
+// Gemma norms a block's result before it adds the residual. The sum is the next residual too.
+static void post_norm(Graph *g, Tensor *x, Type type) {
+    Tensor *sum = ggml_add(g->ctx, normed(g, project(g, type, x, WIDTH)), x);
+    expect(g, ggml_add(g->ctx, project(g, type, gated(g, sum, type, GGML_GLU_OP_GEGLU), WIDTH), sum));
+}
+
+// The column takes several rounds of loads and ends within a tile, and no second norm follows.
+static void long_post_norm(Graph *g, Tensor *x, Type type) {
+    Tensor *y = input(g, F32, DIMS(8256, x->ne[1]));
+    Tensor *sum = ggml_add(g->ctx, like(g, y), normed(g, y));
+    expect(g, project(g, type, sum, 48));
+    expect(g, sum);
+}
+
+// The product's own step needs the sum, which is not in memory before the launch ends.
+static void post_norm_in_epilogue(Graph *g, Tensor *x, Type type) {
+    Tensor *sum = ggml_add(g->ctx, normed(g, like(g, x)), x);
+    expect(g, ggml_add(g->ctx, project(g, type, normed(g, sum), WIDTH), sum));
+}
+
+// The sum takes the address of the residual, which other work-groups would still be reading.
+static void post_norm_over_residual(Graph *g, Tensor *x, Type type) {
+    Tensor *sum = ggml_add(g->ctx, x, normed(g, like(g, x)));
+    expect(g, project(g, type, normed(g, sum), HIDDEN));
+    expect(g, ggml_neg(g->ctx, sum));
+}
+
+static void gated_norm_of(Graph *g, Tensor *x, Type type, int64_t size) {
+    Tensor *heads = input(g, F32, DIMS(size, 8, x->ne[1]));
+    Tensor *gate = ggml_silu(g->ctx, ggml_reshape(g->ctx, project(g, type, x, size * 8), heads));
+    Tensor *y = ggml_reshape_2d(g->ctx, ggml_mul(g->ctx, normed(g, heads), gate), size * 8, x->ne[1]);
+    expect(g, ggml_add(g->ctx, project(g, type, y, WIDTH), x));
+}
+
+static void gated_norm(Graph *g, Tensor *x, Type type) { gated_norm_of(g, x, type, 128); }
+static void gated_norm_of_odd_heads(Graph *g, Tensor *x, Type type) { gated_norm_of(g, x, type, 96); }
+
+// Each head's gate follows its query.
+static void attention_gate(Graph *g, Tensor *x, Type type) {
+    Tensor *both = ggml_scale(g->ctx, input(g, F32, DIMS(128, WIDTH / 64, x->ne[1])), 4);
+    Tensor *gates = ggml_view_3d(g->ctx, both, 64, both->ne[1], x->ne[1], both->nb[1], both->nb[2], both->nb[1] / 2);
+    gates = ggml_sigmoid(g->ctx, ggml_cont_2d(g->ctx, gates, WIDTH, x->ne[1]));
+    expect(g, project(g, type, ggml_mul(g->ctx, x, gates), 48));
+}
+
+// The expert's one gate comes last in the graph, but shares the router's launch.
+static void shared_expert(Graph *g, Tensor *x, Type type) {
+    Tensor *n = normed(g, x);
+    expect(g, ggml_soft_max(g->ctx, project(g, F32, n, 16)));
+    Tensor *y = project(g, type, project(g, type, n, WIDTH), WIDTH);
+    expect(g, ggml_add(g->ctx, ggml_mul(g->ctx, y, ggml_sigmoid(g->ctx, project(g, F32, n, 1))), x));
+}
+
 static const Fusion fusions[] = {
     {"norm-gain", norm_gain},
     {"layer-norm-product", layer_norm_product, F16, 2},
@@ -268,6 +321,15 @@ static const Fusion fusions[] = {
     {"chain-through-transpose", chain_through_transpose},
     {"chain-into-broadcast", chain_into_broadcast},
     {"sum-of-views", sum_of_views},
+    {"post-norm", post_norm, Q4_K, 4, 2, SAMPLE},
+    {"post-norm/long", long_post_norm, Q8_0, 1, 1},
+    {"post-norm/long", long_post_norm, F32, 1, 1},
+    {"post-norm/in-epilogue", post_norm_in_epilogue, Q4_K, 1, 1},
+    {"post-norm/over-residual", post_norm_over_residual, Q4_K, 1, 1},
+    {"gated-norm", gated_norm, Q8_0, 2, 2},
+    {"gated-norm/odd-heads", gated_norm_of_odd_heads, Q8_0, 2, 1},
+    {"attention-gate", attention_gate, Q4_0, 1, 2},
+    {"shared-expert", shared_expert, Q8_0, 2, 3},
     {"tokens-picked", tokens_picked, Q4_0, 1, 2},
     {"copy-outlives-source", copy_outlives_source, .steps = 2},
     {"source-changes-after-copy", source_changes_after_copy, .steps = 1},
