@@ -40,6 +40,14 @@ typedef struct {
     u32 element[2 * HEAD_PAIRS]; // past the head's size for none
 } Head;
 
+// The stages of a Hadamard transform that lie across aligned runs of so many lanes.
+INLINE float mix_lanes(Env env, u32 lanes, float v) {
+    UNROLLED(i, 5) {
+        if (1u << i < lanes) v = across(env, v, 1u << i) + (lane_index() >> i & 1 ? -v : v);
+    }
+    return v;
+}
+
 // Hadamard transforms of `length` elements each. Every bit of an element's index is a bit of its lane or its register.
 INLINE void mix_head(Env env, u32 length, float *v) {
     SPECIALIZED(bit, 6) {
@@ -51,11 +59,7 @@ INLINE void mix_head(Env env, u32 length, float *v) {
             v[i] += v[other], v[other] = difference;
         }
     }
-    UNROLLED(i, 2 * HEAD_PAIRS) {
-        for (u32 bit = 1; bit < HEAD_LANES; bit *= 2)
-            v[i] = across(env, v[i], bit) + (lane_index() & bit ? -v[i] : v[i]);
-        v[i] *= rsqrt((float)length);
-    }
+    UNROLLED(i, 2 * HEAD_PAIRS) v[i] = mix_lanes(env, HEAD_LANES, v[i]) * rsqrt((float)length);
 }
 
 // Lanes with nothing to do call this too, since it exchanges values.

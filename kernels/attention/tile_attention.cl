@@ -4,7 +4,7 @@
 // With many rows, each warp has its own. With few (SHARED_ROWS), a work-group's warps have the same rows and take steps
 // in turn, and so may several work-groups (SPLIT).
 #include "attention/fresh.h"
-#include "attention/merge.h"
+#include "attention/shared_rows.h"
 
 // The warp's steps that have a visible key. Each lane looks at one of the next 32.
 typedef struct {
@@ -230,10 +230,6 @@ INLINE void run(const AttentionArgs *a, Env env) {
     Steps steps = {SHARED_ROWS ? warp * a->splits + w.split : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
     if (SHARED_ROWS && !MASKED && !FRESH && !idle) prefetch_step(a, env, &w, steps.first);
     if (!FRESH || idle) await_predecessor(env);
-#if BULK_COPY
-    // A unit that fell free while the next product is still being placed would get two of its work-groups.
-    if (SHARED_ROWS && idle) await_cycle(cycle_count() + (SPLIT ? K_LINGER : K_LINGER / 2));
-#endif
     if (idle) return;
 
     steps.visible = visible_steps(a, env, &w, &steps);

@@ -33,27 +33,38 @@ INLINE void rank_experts(const ChoiceArgs *a, Env env, u32 token, LOCAL Ranking 
     group_barrier();
 }
 
-// The first `kept` of so many values get their softmax. Each warp finds its terms for itself.
-INLINE void take_softmax(Env env, LOCAL float *values, u32 count, u32 kept) {
-    float top = -INFINITY, total = 0;
-    for (u32 i = lane_index(); i < count; i += 32) top = fmax(top, values[i]);
-    top = reduce_lanes(env, MAXIMUM, 32, top);
-    for (u32 i = lane_index(); i < count; i += 32) total += fast_exp2(1.44269504f * (values[i] - top));
-    total = reduce_lanes(env, SUM, 32, total);
-    group_barrier();
-    for (u32 i = thread_index(); i < kept; i += THREADS)
-        values[i] = fast_divide(fast_exp2(1.44269504f * (values[i] - top)), total);
-    group_barrier();
+typedef struct {
+    float top, total;
+} Softmax;
+
+INLINE float softmax_term(Softmax s, float v) { return fast_exp2(1.44269504f * (v - s.top)); }
+
+INLINE float score_at(LOCAL const Ranking *r, const Softmax *scores, u32 rank) {
+    return scores ? fast_divide(softmax_term(*scores, r->best[rank]), scores->total) : r->best[rank];
 }
 
-INLINE void store_choice(const ChoiceArgs *a, Env env, u32 token, LOCAL Ranking *r) {
+// Over the first ranks. Each warp finds it for itself, which takes no barrier.
+INLINE Softmax find_softmax(Env env, LOCAL const Ranking *r, const Softmax *scores, u32 count) {
+    Softmax s = {BIASED ? -INFINITY : score_at(r, scores, 0), 0};
+    for (u32 i = lane_index(); BIASED && i < count; i += 32) s.top = fmax(s.top, score_at(r, scores, i));
+    if (BIASED) s.top = reduce_lanes(env, MAXIMUM, 32, s.top);
+    for (u32 i = lane_index(); i < count; i += 32) s.total += softmax_term(s, score_at(r, scores, i));
+    s.total = reduce_lanes(env, SUM, 32, s.total);
+    return s;
+}
+
+INLINE void store_choice(const ChoiceArgs *a, Env env, u32 token, LOCAL const Ranking *r) {
     for (u32 rank = thread_index(); rank < EXPERTS; rank += THREADS)
         ((GLOBAL u32 *)at(env, a->order))[(u64)token * EXPERTS + rank] = r->order[rank];
-    if (SCORES == SCORES_BY_SOFTMAX) take_softmax(env, r->best, EXPERTS, a->chosen);
-    if (WEIGHTS == WEIGHTS_BY_SOFTMAX) take_softmax(env, r->best, a->chosen, a->chosen);
+    if (SUBGROUPS && thread_index() / 32 * 32 >= a->chosen) return;
+    Softmax of_all, of_chosen;
+    const Softmax *scores = SCORES == SCORES_BY_SOFTMAX ? &of_all : 0;
+    if (scores) of_all = find_softmax(env, r, 0, EXPERTS);
+    if (WEIGHTS == WEIGHTS_BY_SOFTMAX) of_chosen = find_softmax(env, r, scores, a->chosen);
     for (u32 rank = thread_index(); rank < a->chosen; rank += THREADS) {
-        float weight = r->best[rank], sum = 0;
-        for (u32 i = 0; WEIGHTS == WEIGHTS_BY_SUM && i < a->chosen; i++) sum += r->best[i];
+        float weight = score_at(r, scores, rank), sum = 0;
+        if (WEIGHTS == WEIGHTS_BY_SOFTMAX) weight = fast_divide(softmax_term(of_chosen, weight), of_chosen.total);
+        for (u32 i = 0; WEIGHTS == WEIGHTS_BY_SUM && i < a->chosen; i++) sum += score_at(r, scores, i);
         if (WEIGHTS == WEIGHTS_BY_SUM) weight /= fmax(fmin(sum, a->most_sum), a->least_sum);
         ((GLOBAL float *)at(env, a->weights))[(u64)token * a->chosen + rank] = weight * a->scale + a->addend;
     }

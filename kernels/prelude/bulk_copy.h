@@ -51,20 +51,14 @@ INLINE void start_copy(u32 to, const u8 *from, bool read_once) {
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
-INLINE u32 cycle_count(void) { return (u32)clock(); }
-
-INLINE void await_cycle(u32 due) {
-    while ((i32)(cycle_count() - due) < 0) {
-    }
-}
-
 // Brings a share of a range into L2, whoever writes it. A burst would delay the loads that a running launch waits for,
 // so this starts late and keeps just under the memory's rate.
 INLINE void fetch_slowly(const u8 *range, u32 bytes, u32 share, u32 shares) {
     const u32 piece = 2048, first_cycles = 2000, piece_cycles = 190;
-    u32 due = cycle_count() + first_cycles;
+    u32 due = (u32)clock() + first_cycles;
     for (u32 offset = share * piece; offset + piece <= bytes; offset += shares * piece, due += piece_cycles) {
-        await_cycle(due);
+        while ((i32)((u32)clock() - due) < 0) {
+        }
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(range + offset), "r"(piece));
     }
 }

@@ -4,8 +4,7 @@
 // a partial sum for each band that it touched, and one barrier later a thread adds up each row, in a fixed order. A
 // STAGED launch packs its one column itself, into shared memory, while its first tiles arrive.
 //
-// In a launch that RANKS the experts, each work-group finds its own from the router's logits. The choice is stored
-// meanwhile: by the launch before, or if this one CHOOSES, by its last work-group.
+// In a launch that CHOOSES its experts, each work-group ranks them for itself, and one more stores the choice.
 #if STAGED
 #define RECORDS LOCAL
 #else
@@ -13,7 +12,7 @@
 #endif
 #include "product/outputs.h"
 #include "product/stream.h"
-#if RANKS
+#if CHOOSES
 #include "common/choice.h"
 #endif
 
@@ -116,7 +115,7 @@ INLINE void run(const ProductArgs *a, Env env) {
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
-#if RANKS
+#if CHOOSES
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
     share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
 #else
@@ -124,11 +123,10 @@ INLINE void run(const ProductArgs *a, Env env) {
     find_experts(a, env, &share);
 #endif
     Stream stream = open_stream(a, env, &share, first, count);
-    if (RANKS && tiles) stage_input(a, env, &share, staged);
-    if (EARLY || RANKS) await_predecessor(env);
+    if (EARLY) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
-    if (!EARLY_INPUT && !RANKS) stage_input(a, env, &share, staged);
+    if (!EARLY_INPUT) stage_input(a, env, &share, staged);
 
 #if STAGED
     RECORDS u8 *records = staged;

@@ -4,9 +4,11 @@
 #include "ops/heads.h"
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
+#include "ops/steps.h"
 
 #define LARGEST_FRESH_GROUP 32
-#define UNSPLIT_KEYS 256 // merging splits costs about as much as reading so many
+#define LARGEST_KEPT_CACHE MIB(16) // of one layer; a larger one would only push all else out of L2
+#define UNSPLIT_KEYS 256           // merging splits costs about as much as reading so many
 
 enum { SCALE, MAX_BIAS, SOFTCAP };
 
@@ -80,12 +82,16 @@ static u64 staged_pitch(const View *cache) {
     return (divide_up(bytes + 16 - alignment, 16) | 1) * 16;
 }
 
+static bool outgrows_cache(const Node *node) {
+    const View *keys = &node->sources[KEYS];
+    return view_rows(keys) * (head_bytes(keys) + head_bytes(&node->sources[VALUES])) > LARGEST_KEPT_CACHE;
+}
+
 // Of each warp's slot; 0 unless the caches are worth staging. A head must start at the same place in each row's chunks.
 static u64 staged_bytes(const Adapter *adapter, const Node *node) {
     const View *keys = &node->sources[KEYS], *values = &node->sources[VALUES];
-    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format) ||
-                                 (knob("K_SF", 0) && keys->extent[1] > 2048)))
-        return 0;
+    const bool streams = outgrows_cache(node) && larger(keys->extent[0], values->extent[0]) <= 128 && knob("K_SF", 1);
+    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format) || streams)) return 0;
     for (const View *v = keys; v <= values; v++)
         if ((v->extent[2] > 1 && v->stride[2] != head_bytes(v)) || (v->offset | v->stride[1] | v->stride[3]) % 16 ||
             v->extent[1] % KEYS_PER_STEP)
@@ -210,8 +216,16 @@ void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
              mask->format && mask->extent[2] == 1 && s[KEYS].extent[1] % KEYS_PER_STEP == 0 && rows_aligned(mask, 16));
 }
 
-// `fresh` is NULL unless the launch prepares one token's heads itself.
-static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh) {
+// Of a launch whose warps share their rows, as many as have the registers beside a product. Staging needs fewer.
+static u64 choose_warps(const Node *node, u64 staged) {
+    const View *s = node->sources;
+    const bool small = larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128;
+    if (!staged) return small || !knob("K_R256", 1) ? 8 : 4;
+    return !small || s[KEYS].extent[1] <= UNSPLIT_KEYS ? 8 : staged > KIB(7) ? 12 : 16;
+}
+
+// `fresh` is NULL unless the launch prepares one token's heads itself. It may then transform its results, too.
+static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh, u64 mixed_length) {
     const View *s = node->sources;
     const Adapter *adapter = b->adapter;
     const u64 group = queries->extent[2] / s[KEYS].extent[2], rows = queries->extent[1] * group,
@@ -224,11 +238,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
     const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
 
-    // Converting a long cache takes more warps than loading it.
-    u64 warps = !shared_rows ? 4
-                : staged && octets == 1 && s[KEYS].extent[1] > UNSPLIT_KEYS
-                    ? (staged > KIB(7) ? knob("K_SF", 0) ? knob("K_SF", 0) : 12 : 16)
-                    : 8;
+    u64 warps = !shared_rows ? 4 : octets == 1 ? choose_warps(node, staged) : 8;
     while (warps > 4 && warps * warp_bytes + KIB(12) > adapter->group_shared_bytes) warps /= 2;
 
     AttentionArgs args = start_attention(b, "tile_attention", node, queries);
@@ -248,15 +258,15 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
     constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && !staged);
-    constant(b, "K_LINGER", knob("K_LINGER", 5000));
-    constant(b, "READ_ONCE", knob("K_RO", 0));
+    constant(b, "MIXED_LENGTH", mixed_length);
+    constant(b, "READ_ONCE", staged && outgrows_cache(node));
     constant(b, "STAGED_BLOCKS", staged != 0);
     constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
     constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * warp_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
-    if (shared_rows && octets == 1 && adapter->dependent_launch && s[KEYS].extent[0] <= 128) {
+    if (shared_rows && octets == 1 && adapter->dependent_launch && (s[KEYS].extent[0] <= 128 || knob("K_R256", 1))) {
         grid.groups = larger(grid.groups, adapter->units);
         make_resident(adapter, ATTENTION_REGISTERS, &grid);
     }
@@ -274,13 +284,23 @@ static Node fold_query_scale(const Builder *b, const Fusion *fusion) {
     return node;
 }
 
+static bool emit_any(Builder *b, const Node *node, const View *queries) {
+    if (!b->adapter->matrix && suits_rows(b->adapter, node, queries)) return emit_row_attention(b, node, queries);
+    if (suits_halves(node, queries, LARGEST_HEAD) && suits_wgmma_attention(b->adapter, node))
+        return emit_wgmma_attention(b, node, queries);
+    return suits_tiles(b, node, queries) ? emit_tiles(b, node, queries, NULL, 0) : emit_plain(b, node, queries);
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
-    const Node folded = fold_query_scale(b, fusion), *node = &folded;
-    View queries = node->sources[QUERIES];
+    Node node = fold_query_scale(b, fusion);
+    const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : NULL;
+    View queries = node.sources[QUERIES];
+    node.result = chain_result(b, &fusion->after[0]);
     if (fusion->before[QUERIES].count) {
         HeadWork work[MAX_JOBS];
-        for (int i = 0; i < MAX_JOBS; i++) work[i] = head_work(b, &fusion->before[i], &node->sources[i]);
-        if (suits_fresh(b, node, work)) return emit_tiles(b, node, &queries, work);
+        for (int i = 0; i < MAX_JOBS; i++) work[i] = head_work(b, &fusion->before[i], &node.sources[i]);
+        if (suits_fresh(b, &node, work))
+            return emit_tiles(b, &node, &queries, work, hadamard ? hadamard->result.extent[0] : 0);
 
         // The queries' own address may hold something else by now.
         const View made = temporary(b, view_elements(&queries) * sizeof(float));
@@ -288,10 +308,10 @@ static bool emit(Builder *b, const Fusion *fusion) {
         queries.offset = work[QUERIES].result.offset = made.offset;
         if (!emit_heads(b, work, MAX_JOBS)) return false;
     }
-    if (!b->adapter->matrix && suits_rows(b->adapter, node, &queries)) return emit_row_attention(b, node, &queries);
-    if (suits_halves(node, &queries, LARGEST_HEAD) && suits_wgmma_attention(b->adapter, node))
-        return emit_wgmma_attention(b, node, &queries);
-    return suits_tiles(b, node, &queries) ? emit_tiles(b, node, &queries, NULL) : emit_plain(b, node, &queries);
+    if (!emit_any(b, &node, &queries)) return false;
+    if (!hadamard) return true;
+    const HeadWork in_place = {.hadamard = hadamard, .source = hadamard->result, .result = hadamard->result};
+    return emit_heads(b, &in_place, 1);
 }
 
 const Family attention_family = {refusal, emit};

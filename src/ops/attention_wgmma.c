@@ -33,7 +33,7 @@ static Shape choose_shape(const Adapter *adapter, const Node *node) {
 
     // Small heads spend most of their time in the softmax, which two teams are too few to hide.
     const bool halves = keys->format == FORMAT_F16 && node->sources[VALUES].format == FORMAT_F16;
-    s.residents = halves && key_slabs + s.value_slabs == 2 && s.groups > adapter->units && knob("K_RES", 1) ? 2 : 1;
+    s.residents = halves && key_slabs + s.value_slabs == 2 && s.groups > adapter->units ? 2 : 1;
     for (s.keys = s.value_slabs < MOST_TEAM_SLABS && key_slabs <= 3 ? 128 / s.residents : 64; s.keys >= 32; s.keys /= 2)
         for (s.depth = 3; s.depth >= 2; s.depth--) {
             s.shared_bytes = s.depth * ((key_slabs + s.value_slabs) * s.keys * 128 + 32) + key_slabs * s.rows * 128 +

@@ -2,7 +2,8 @@
 
 #define LONGEST_OVERLAP 256      // launches; bounds the search in reads_early
 #define LONGEST_LOOKAHEAD MIB(5) // what the memory can deliver during attention
-#define SYSTEM_SHARED KIB(1)     // that each work-group takes besides its own
+#define MOST_REGISTERS 255
+#define SYSTEM_SHARED KIB(1) // that each work-group takes besides its own
 
 Address address_of(Builder *b, const View *view) {
     return view->format ? draft_address(&b->draft, &view->buffer->memory, view->offset) : 0;
@@ -91,5 +92,5 @@ bool note_write(Builder *b, const View *view) {
 u64 resident_shared_limit(const Adapter *adapter) { return adapter->unit_shared_bytes / 2 - SYSTEM_SHARED; }
 void make_resident(const Adapter *adapter, u64 registers, Grid *grid) {
     grid->shared_bytes = larger(grid->shared_bytes, adapter->unit_shared_bytes / 3);
-    grid->registers = registers / round_up(grid->threads, 128) / 8 * 8;
+    grid->registers = smaller(registers / round_up(grid->threads, 128) / 8 * 8, MOST_REGISTERS);
 }

@@ -22,19 +22,21 @@ ChoiceArgs describe_choice(Builder *b, const Chain chains[2]) {
         if (node->op == OP_CLAMP) args.least_sum = float_parameter(node, 0), args.most_sum = float_parameter(node, 1);
         if (node->op == OP_SCALE) args.scale = float_parameter(node, 0), args.addend = float_parameter(node, 1);
     }
-    constant(b, "EXPERTS", sort->result.extent[0]);
-    constant(b, "SCORES",
-             first->op == OP_SOFT_MAX  ? SCORES_BY_SOFTMAX
-             : first->op == OP_SIGMOID ? SCORES_BY_SIGMOID
-                                       : SCORES_AS_GIVEN);
+    u32 scores = first->op == OP_SOFT_MAX  ? SCORES_BY_SOFTMAX
+                 : first->op == OP_SIGMOID ? SCORES_BY_SIGMOID
+                                           : SCORES_AS_GIVEN;
+
+    // The best scores of a softmax, over their sum, are the softmax of their logits. That sum is at least an even
+    // share.
+    const u64 experts = sort->result.extent[0];
+    if (scores == SCORES_BY_SOFTMAX && weights == WEIGHTS_BY_SUM && 2 * args.least_sum * (float)experts < 1 &&
+        args.most_sum > 2)
+        scores = SCORES_AS_GIVEN, weights = WEIGHTS_BY_SOFTMAX;
+    constant(b, "EXPERTS", experts);
+    constant(b, "SCORES", scores);
     constant(b, "BIASED", bias->op == OP_ADD);
     constant(b, "WEIGHTS", weights);
     return args;
-}
-
-void ranking_reads_early(Builder *b, const Chain chains[2]) {
-    reads_early(b, &b->nodes[chains[0].nodes[0]].sources[0]);
-    for (u32 i = 0; i < chains[0].count; i++) reads_early(b, &b->nodes[chains[0].nodes[i]].sources[1]); // a bias
 }
 
 bool emit_choice(Builder *b, const Chain chains[2]) {

@@ -12,8 +12,5 @@
 // For the launch being drafted.
 ChoiceArgs describe_choice(Builder *b, const Chain chains[2]);
 
-// That launch ranks the experts before it awaits its predecessor.
-void ranking_reads_early(Builder *b, const Chain chains[2]);
-
 // Notes its writes, since its fusion may have more launches.
 bool emit_choice(Builder *b, const Chain chains[2]);

@@ -64,8 +64,9 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
 // Several work-groups on each unit hide the latency of direct loads.
 static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
     const u64 limit = smaller(adapter->group_shared_bytes, KIB(48)) - BASELINE_EXCHANGE, bands = product_bands(p, 1);
-    s.shares = clamped(divide_up(adapter->crowd.groups * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
-    s.warps = smaller(power_of_two_from(share_bands(p, &s) * p->tiles), adapter->crowd.warps);
+    s.shares =
+        clamped(divide_up(knob("K_G", adapter->crowd.groups) * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
+    s.warps = smaller(power_of_two_from(share_bands(p, &s) * p->tiles), knob("K_CW", adapter->crowd.warps));
     s.warps = larger(s.warps, divide_up(p->slots * p->band_height, 32));
     s.staged &= record_bytes(p) + KIB(8) <= limit;
     while (!fits(p, &s, limit) && s.shares < bands) s.shares = smaller(2 * s.shares, bands);
@@ -88,19 +89,16 @@ static void lower_bands(const Adapter *adapter, Product *p) {
     while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
-static bool ranks(const Product *p, const Shape *s) {
-    return p->fusion->chooses && s->staged && !p->norm && !knob("K_NOCH", 0);
-}
-
-// Under dependent launch, storing the choice is better left to a launch that runs alongside.
+// Under dependent launch, a launch of its own costs the choice less, since the product after this one can then read it
+// early.
 static bool chooses(const Builder *b, const Product *p, const Shape *s) {
-    return ranks(p, s) && !b->adapter->dependent_launch;
+    return p->fusion->chooses && s->staged && !b->adapter->dependent_launch;
 }
 
 // A launch that must wait for its experts' ids can fetch nothing before it is released.
 static bool starts_early(Builder *b, const Product *p, const Shape *s) {
-    if (p->routes && !ranks(p, s) && written_by_last_launch(b, p->routes)) return false;
-    if (p->routes && !ranks(p, s)) reads_early(b, p->routes);
+    if (p->routes && written_by_last_launch(b, p->routes)) return false;
+    if (p->routes) reads_early(b, p->routes);
     for (u32 m = 0; m < p->count && s->depth && !p->tiled; m++) reads_early(b, &p->weights[m]);
     return true;
 }
@@ -125,7 +123,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.packed = describe_packed(b, &packed);
     args.shares = (u32)s.shares;
     const bool early = starts_early(b, p, &s);
-    constant(b, "EARLY", early && !ranks(p, &s));
+    constant(b, "EARLY", early);
     constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);
@@ -135,17 +133,12 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    constant(b, "K_OWN", s.depth ? 0 : knob("K_OWN", 1));
-    constant(b, "RANKS", ranks(p, &s));
+    constant(b, "K_OWN", s.depth ? 0 : knob("K_OWN", 0));
     constant(b, "CHOOSES", chooses(b, p, &s));
-    if (ranks(p, &s)) {
-        args.choice = describe_choice(b, p->fusion->before + 1);
-        ranking_reads_early(b, p->fusion->before + 1), reads_early(b, &p->input);
-    }
+    if (chooses(b, p, &s)) args.choice = describe_choice(b, p->fusion->before + 1);
     Grid grid = {s.shares * launch_sets(p, &s) + chooses(b, p, &s), 32 * s.warps, shared_bytes(p, &s),
                  s.staged ? 64 : 128};
-    if (s.resident)
-        make_resident(b->adapter, s.narrow && s.warps > 8 ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
+    if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -160,11 +153,10 @@ bool emit_narrow_product(Builder *b, const Product *p) {
     const Adapter *adapter = b->adapter;
     const Shape start = {.columns = p->columns <= 4 ? 4 : 8, .narrow = true};
     Shape s = start;
-    s.warps = knob("K_NW", 16), s.resident = true;
+    s.warps = 16, s.resident = true;
     for (s.shares = adapter->units; adapter->bulk_copy && s.shares <= MOST_ROUNDS * (u64)adapter->units;
          s.shares += adapter->units)
-        if (choose_depth(p, s.warps == 8 ? resident_shared_limit(adapter) : adapter->group_shared_bytes - KIB(4), &s) &&
-            (s.depth != 1 || share_bands(p, &s) <= 8))
+        if (choose_depth(p, adapter->group_shared_bytes - KIB(4), &s) && (s.depth != 1 || share_bands(p, &s) <= 8))
             return emit_shares(b, p, s);
     return emit_shares(b, p, choose_crowd(adapter, p, start));
 }

@@ -3,6 +3,8 @@
 #include "ops/heads.h"
 #include "plan/grouping.h"
 
+#define LONGEST_RESULT_HADAMARD 128 // what a warp holds of a result
+
 // Adds the rope that is node n, after the norm and gain before it, if it has those.
 static void add_rope(const Grouping *g, i32 rope, Chain *chain) {
     const View *source = &g->nodes[rope].sources[0];
@@ -83,6 +85,17 @@ static bool add_cache_write(const Grouping *g, i32 attention, const View *cached
     return true;
 }
 
+// The transform that undoes that of the values.
+static void add_result_hadamard(const Grouping *g, Chain *chain) {
+    const i32 n = chain->nodes[0], reader = g->nodes[n].first_reader;
+    if (!is_free(g, reader) || reader - n > REACH || g->nodes[reader].op != OP_HADAMARD) return;
+    const Node *hadamard = &g->nodes[reader];
+    if (absorbable_producer(g, &hadamard->sources[0], 1) == n && is_contiguous(&hadamard->sources[0]) &&
+        is_contiguous(&hadamard->result) && hadamard->result.extent[0] <= LONGEST_RESULT_HADAMARD &&
+        g->nodes[n].result.extent[0] % hadamard->result.extent[0] == 0)
+        chain_add(chain, reader);
+}
+
 bool fuse_attention(Grouping *g, i32 n) {
     const View *sources = g->nodes[n].sources;
     Fusion fusion = {.after = {{1, {n}}}, .count = 1};
@@ -92,5 +105,6 @@ bool fuse_attention(Grouping *g, i32 n) {
     const bool complete = add_cache_write(g, n, &sources[1], rope, &fusion.before[1]) &&
                           add_cache_write(g, n, &sources[2], rope, &fusion.before[2]) &&
                           chain_end(&fusion.before[1]) != chain_end(&fusion.before[2]);
+    add_result_hadamard(g, &fusion.after[0]);
     return !complete || add_fusion(g, &fusion, n);
 }
