@@ -78,7 +78,7 @@ typedef struct {
     Input input;
     Packed packed;
     Routes routes;
-    ChoiceArgs choice;    // of the experts, if the launch RANKS them itself
+    ChoiceArgs choice;    // of the experts, if the launch CHOOSES them itself
     Address partial_sums; // [split][packed column][row of all matrices]
     u32 columns, batches[2], repeats[2];
     u32 bands;  // of all matrices, counting a gated pair once

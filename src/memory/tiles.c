@@ -113,8 +113,10 @@ bool tiles_keep_plain(const View *view) {
     if (!buffer->regions.count && !may_tile(buffer)) return true;
     const Range range = view_range(view);
     const Span span = regions_in(range);
-    const Region *known = span.first < span.end ? &buffer->regions.items[span.first] : NULL;
-    if (known && known->state == REGION_FIXED && known->start <= range.start && range.end <= known->end) return true;
+    for (size_t i = span.first; i < span.end; i++) {
+        const Region *r = &buffer->regions.items[i];
+        if (r->state == REGION_FIXED && r->start <= range.start && range.end <= r->end) return true;
+    }
     if (!convert(buffer, span, false)) return false;
     Region fixed = {.start = range.start, .end = range.end, .state = REGION_FIXED};
     if (span.first < span.end) {

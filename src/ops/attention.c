@@ -203,7 +203,7 @@ static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 
     const u64 key_size = round_up(s[KEYS].extent[0], 32);
     return group * (2 * key_size + 64) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2 +
            round_up(group, 4) * sizeof(float) +
-           (staged_bytes(b->adapter, node) ? 2 * LARGEST_TILE_HEAD * sizeof(float) : 0);
+           (staged_bytes(b->adapter, node) ? sizeof(float[2][LARGEST_TILE_HEAD]) : 0);
 }
 
 void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {

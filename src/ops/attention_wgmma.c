@@ -5,6 +5,7 @@
 #define TEAM_ROWS 64
 #define MOST_TEAM_SLABS 4 // of values, for which a team has the registers
 #define MOST_SPLITS 64
+#define THREADS 384 // two teams, and four warps that copy
 #define MERGING_THREADS 256
 
 _Static_assert(sizeof(WgmmaAttentionArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
@@ -46,7 +47,7 @@ static Shape choose_shape(const Adapter *adapter, const Node *node) {
 // Heads that tile_attention also takes need rows and keys enough for a good part of the device.
 bool suits_wgmma_attention(const Adapter *adapter, const Node *node) {
     const u64 key_size = node->sources[KEYS].extent[0], value_size = node->sources[VALUES].extent[0];
-    if (!adapter->wgmma || value_size > 2 * MOST_TEAM_SLABS * 64) return false;
+    if (!adapter->wgmma || divide_up(value_size, 2 * (u64)64) > MOST_TEAM_SLABS) return false;
     const Shape s = choose_shape(adapter, node);
     const bool fills = query_rows(node) >= TEAM_ROWS && 4 * s.groups * s.splits >= adapter->units - 4;
     return s.depth && (fills || larger(key_size, value_size) > LARGEST_TILE_HEAD);
@@ -77,7 +78,7 @@ bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries) {
     constant(b, "DEPTH", s.depth);
     constant(b, "WHOLE_STAGES", sources[KEYS].extent[1] % s.keys == 0);
     const Grid grid = {.groups = s.groups * s.splits,
-                       .threads = 3 * 128,
+                       .threads = THREADS,
                        .shared_bytes = s.shared_bytes,
                        .registers = s.residents > 1 ? 80 : 0};
     if (!submit_launch(b, grid, &args, sizeof args)) return false;
@@ -86,6 +87,6 @@ bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries) {
     const AttentionArgs merging = start_kernel(b, "merge_splits", node, queries, &s, &partials);
     const Grid merging_grid = {.groups = rows * divide_up(value_size, 128),
                                .threads = MERGING_THREADS,
-                               .shared_bytes = 2 * MERGING_THREADS * 4 * sizeof(float)};
+                               .shared_bytes = sizeof(float[2][MERGING_THREADS][4])};
     return submit_launch(b, merging_grid, &merging, sizeof merging);
 }

@@ -47,7 +47,7 @@ static u64 unsplit_items(const Product *p, const Tiling *t) {
 Rings choose_rings(const Adapter *adapter, const Product *p, const Tiling *t) {
     const u64 slab = t->width * IMAGE_ROW;
     u64 room = adapter->group_shared_bytes - SIGNAL_BYTES - KIB(4);
-    Rings rings = {.slot_bytes = p->dense ? BAND_ROWS * IMAGE_ROW : p->tiled ? p->slot_bytes : 0};
+    Rings rings = {.slot_bytes = p->dense ? BAND_ROWS * (u64)IMAGE_ROW : p->tiled ? p->slot_bytes : 0};
     const u64 stage = t->multipliers * t->bands * rings.slot_bytes;
     if (p->dense) rings.weight_depth = clamped(room / (stage + slab), 4, 16);
     else if (p->tiled) rings.weight_depth = clamped((room - smaller(7 * slab, room)) / stage, 2, 8);
