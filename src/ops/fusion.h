@@ -28,6 +28,7 @@ typedef struct {
         FORM_GATED,   // the second chain's result is an operand of a step in the first
         FORM_HALVED,  // one product, whose two halves meet in a gate
         FORM_SUMMED,  // one expert product, whose slots before[1] and the anchor of after[1] add up
+        FORM_PARTS,   // heads that are joined from two parts: see heads.h
         FORM_CARRIED, // an op with a state: see recurrence.h
         FORM_CHOICE   // a choice of experts: see choice.h
     } form;

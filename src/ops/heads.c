@@ -6,6 +6,7 @@
 #include "ops/ops.h"
 
 #define HEAD_LANES 16
+#define PARTS 2                // of a joined head. One is long, and a whole warp shares it
 #define LARGEST_LONE_HEAD 8192 // its turns fill 32 KiB of shared memory
 
 enum {
@@ -112,7 +113,9 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     const u64 threads = b->adapter->is_cpu ? 32 : 128, tokens = work->source.extent[2] * work->source.extent[3];
-    const u64 lanes = work->source.extent[0] > LARGEST_HEAD ? threads : HEAD_LANES; // such a rope exchanges nothing
+    const u64 lanes = work->source.extent[0] > LARGEST_HEAD ? threads // such a rope exchanges nothing
+                      : count == PARTS                      ? 32
+                                                            : HEAD_LANES;
     const u64 rounds = divide_up(work->source.extent[1], threads / lanes);
     start_launch(b, "heads");
     HeadsArgs args = {.tokens = (u32)work->source.extent[2],
@@ -120,11 +123,40 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     describe_heads(b, work, count, lanes, &args);
     u64 size = 0;
     for (u32 i = 0; i < count; i++) size = larger(size, round_up(work[i].source.extent[0], 2 * (u64)HEAD_LANES));
-    const u64 exchanged = count > 1 ? threads / HEAD_LANES * size : 0; // for rounding a cache's blocks
+    const u64 exchanged = count == MAX_JOBS ? threads / HEAD_LANES * size : 0; // for rounding a cache's blocks
     const Grid grid = {.groups = tokens * args.shares,
                        .threads = threads,
                        .shared_bytes = (2 * (u64)args.rotation.pairs + exchanged) * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+View part_as_heads(const View *source, const View *part) {
+    View heads = *source;
+    if (part->extent[1] == 1 && view_rows(source) == source->extent[1])
+        heads.extent[2] = source->extent[1], heads.stride[2] = source->stride[1], heads.extent[1] = 1;
+    return heads;
+}
+
+bool emit_parts(Builder *b, const Fusion *fusion) {
+    const Node *join = &b->nodes[fusion->after[0].nodes[0]], *write = chain_node(b, &fusion->after[0], 1);
+    View whole = join->result;
+    if (write) {
+        whole = reshaped(&write->result, (const u64[]){whole.extent[0], whole.extent[1], write->result.extent[1], 1});
+        whole.stride[2] = write->result.stride[1];
+    }
+    HeadWork work[PARTS];
+    for (int i = 0; i < PARTS; i++) {
+        const Node *first = chain_node(b, &fusion->before[i], 0);
+        work[i] = (HeadWork){.norm = first && first->op == OP_RMS_NORM ? first : NULL,
+                             .gain = chain_node(b, &fusion->before[i], 1),
+                             .rope = first && first->op == OP_ROPE ? first : NULL,
+                             .source = first ? first->sources[0] : join->sources[i],
+                             .result = whole,
+                             .rows = write ? &write->sources[1] : NULL};
+        if (work[i].norm) work[i].source = part_as_heads(&work[i].source, &join->sources[i]);
+        whole.offset += format_bytes(whole.format, join->sources[i].extent[0]);
+    }
+    return emit_heads(b, work, PARTS);
 }
 
 // After an empty section the host does not restart the frequencies of the next.

@@ -24,3 +24,9 @@ bool mixes_in_registers(u64 length, u64 size, const Node *rope);
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args);
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count);
+
+// What a part is made from may have a row for each token, where the part has one head.
+View part_as_heads(const View *source, const View *part);
+
+// For FORM_PARTS: before[0] and before[1] make the two parts, and after[0] joins them and may write them to a cache.
+bool emit_parts(Builder *b, const Fusion *fusion);

@@ -122,6 +122,7 @@ bool group_nodes(Grouping *g) {
     for (i32 n = 0; ok && n < g->count; n++) {
         if (!is_free(g, n)) continue;
         if (g->nodes[n].op == OP_FLASH_ATTN_EXT) ok = fuse_attention(g, n);
+        else if (g->nodes[n].op == OP_CONCAT) ok = fuse_parts(g, n);
         else if (g->nodes[n].op == OP_SSM_CONV) ok = fuse_convolution(g, n);
         else if (family_of(g->nodes[n].op) == &recurrence_family) ok = fuse_recurrence(g, n);
     }

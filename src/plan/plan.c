@@ -8,6 +8,7 @@
 #include "driver/tier.h"
 #include "memory/tiles.h"
 #include "ops/choice.h"
+#include "ops/heads.h"
 #include "ops/ops.h"
 #include "plan/hazards.h"
 #include "plan/simplify.h"
@@ -50,6 +51,7 @@ static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, int 
 
 bool emit_fusion(Builder *b, const Fusion *fusion) {
     if (fusion->form == FORM_CHOICE) return emit_choice(b, fusion->after);
+    if (fusion->form == FORM_PARTS) return emit_parts(b, fusion);
     return family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit(b, fusion);
 }
 

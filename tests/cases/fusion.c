@@ -287,6 +287,32 @@ static void shared_expert(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_add(g->ctx, ggml_mul(g->ctx, y, ggml_sigmoid(g->ctx, project(g, F32, n, 1))), x));
 }
 
+static Tensor *head_part(Graph *g, Tensor *x, int64_t first, int64_t size, int64_t heads) {
+    return ggml_view_3d(g->ctx, x, size, heads, x->ne[1], x->nb[1] / heads, x->nb[1], first * sizeof(float));
+}
+
+static Tensor *rotated(Graph *g, Tensor *x, int mode) {
+    return ggml_rope(g->ctx, x, indices(g, I32, DIMS(x->ne[2]), 50), (int)x->ne[0], mode);
+}
+
+// Latent attention's queries and keys, and the write of the keys into a cache of that type.
+static void latent_heads(Graph *g, Tensor *x, Type type) {
+    Tensor *absorbed = ggml_permute(g->ctx, input(g, F32, DIMS(192, x->ne[1], 4)), 0, 2, 1, 3);
+    expect(g, ggml_concat(g->ctx, absorbed, rotated(g, head_part(g, x, 32, 32, 4), 0), 0));
+    Tensor *latent = normed(g, ggml_view_2d(g->ctx, x, 192, x->ne[1], x->nb[1], 0));
+    Tensor *keys = ggml_concat(g->ctx, ggml_reshape_3d(g->ctx, latent, 192, 1, x->ne[1]),
+                               rotated(g, head_part(g, x, 192, 64, 1), 0), 0);
+    expect(g, ggml_set_rows(g->ctx, kept(g, STATE, type, DIMS(WIDTH, 64), -1, 1),
+                            ggml_reshape_2d(g->ctx, keys, WIDTH, x->ne[1]), indices(g, I64, DIMS(x->ne[1]), 64)));
+}
+
+// The two turn by different angles, so only one can be absorbed.
+static void two_rotated_parts(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    Tensor *first = rotated(g, head_part(g, x, 0, 48, 4), GGML_ROPE_TYPE_NEOX);
+    expect(g, ggml_concat(g->ctx, first, rotated(g, head_part(g, x, 48, 16, 4), 0), 0));
+}
+
 static const Fusion fusions[] = {
     {"norm-gain", norm_gain},
     {"layer-norm-product", layer_norm_product, F16, 2},
@@ -330,6 +356,9 @@ static const Fusion fusions[] = {
     {"gated-norm/odd-heads", gated_norm_of_odd_heads, Q8_0, 2, 1},
     {"attention-gate", attention_gate, Q4_0, 1, 2},
     {"shared-expert", shared_expert, Q8_0, 2, 3},
+    {"latent-heads", latent_heads, F16, 1, 3, SAMPLE},
+    {"latent-heads", latent_heads, Q8_0, 1, 1},
+    {"two-rotated-parts", two_rotated_parts, F16, 1, 2},
     {"tokens-picked", tokens_picked, Q4_0, 1, 2},
     {"copy-outlives-source", copy_outlives_source, .steps = 2},
     {"source-changes-after-copy", source_changes_after_copy, .steps = 1},
