@@ -83,15 +83,15 @@ INLINE float outer_products(const GatherArgs *a, Env env, Place place) {
 }
 
 // When resizing, the first four numbers are the scales, and the last is where in a pixel its value stands.
-// OpenCL's division may fall just short of a whole quotient, which would pick the pixel before; so it is refined.
+// A quick division may fall just short of a whole quotient, which would pick the pixel before; so it is refined.
 INLINE float unscaled(const GatherArgs *a, u32 d, float position) {
-    const float scale = a->numbers[d], rough = position / scale;
-    return rough + fma(-rough, scale, position) / scale;
+    const float scale = a->numbers[d], rough = fast_divide(position, scale);
+    return rough + fast_divide(fma(-rough, scale, position), scale);
 }
 
 INLINE u32 clamped_to_x(const GatherArgs *a, u32 d, i32 i) { return min((u32)max(i, 0), a->x_extent[d] - 1); }
 INLINE u32 nearest_index(const GatherArgs *a, u32 d, u32 i) {
-    return clamped_to_x(a, d, (i32)unscaled(a, d, (float)i));
+    return a->numbers[d] == 1 ? i : clamped_to_x(a, d, (i32)unscaled(a, d, (float)i));
 }
 
 INLINE float nearest(const GatherArgs *a, Env env, Place place) {

@@ -5,7 +5,14 @@
 #include "common/steps.h"
 #include "common/team.h"
 
+// A LONG row needs more loads in flight to hide the memory's latency.
+#if LONG
+#define HELD 16
+#define IN_BATCHES _Pragma("unroll 16")
+#else
 #define HELD (TEAM == 32 ? 8 : 4)
+#define IN_BATCHES _Pragma("unroll 4")
+#endif
 #define ONE_RESULT (KIND == ROWS_SUM || KIND == ROWS_MEAN || KIND == ROWS_ARGMAX)
 
 typedef struct {
@@ -15,7 +22,8 @@ typedef struct {
 } Row;
 
 INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
-    const float v = load_dense(SOURCE_FORMAT, row->values + i * a->source.stride[0]);
+    const float v =
+        load_dense(SOURCE_FORMAT, row->values + (u64)i * (DENSE ? shape_of(SOURCE_FORMAT).bytes : a->source.stride[0]));
     if (KIND != ROWS_SOFT_MAX) return v;
     return v * a->parameter + (MASK_FORMAT ? row->slope * load_value(MASK_FORMAT, row->mask, i) : 0);
 }
@@ -26,7 +34,7 @@ INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
         const float v = row.held[n];                                                                                   \
         if (i < row.length) statement;                                                                                 \
     }                                                                                                                  \
-    _Pragma("unroll 4") for (u32 i = row.first + HELD * TEAM; i < row.length; i += TEAM) {                             \
+    IN_BATCHES for (u32 i = row.first + HELD * TEAM; i < row.length; i += TEAM) {                                      \
         const float v = load_row_value(a, &row, i);                                                                    \
         statement;                                                                                                     \
     }
@@ -46,7 +54,8 @@ INLINE StepOperands load_operands(const RowsArgs *a, Env env, Place place, u32 i
 
 INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, StepOperands operands, float v) {
     place.i[0] = i;
-    GLOBAL u8 *result = element_at(env, &a->result, place);
+    GLOBAL u8 *result = row_at(env, &a->result, place.i[1], place.i[2], place.i[3]) +
+                        (u64)i * (DENSE ? shape_of(RESULT_FORMAT).bytes : a->result.stride[0]);
     if (RESULT_FORMAT == FORMAT_I64) *(GLOBAL i64 *)result = (i64)v;
     else store_dense(RESULT_FORMAT, result, apply_steps(a->steps, 0, &operands, v, 0));
 }

@@ -50,7 +50,11 @@ bool emit_rows(Builder *b, const RowWork *work) {
     constant(b, "RESULT_FORMAT", work->result.format);
     constant(b, "MASK_FORMAT", mask->format);
     constant(b, "SINKS", work->sinks.format != FORMAT_NONE);
-    return submit_launch(b, form_teams(b, source), &args, sizeof args);
+    constant(b, "DENSE", has_dense_rows(source) && has_dense_rows(&work->result));
+    const Grid grid = form_teams(b, source);
+    constant(b, "LONG",
+             source->extent[0] > 8 * larger(grid.threads, THREADS) && steps.count < 2); // operands take registers too
+    return submit_launch(b, grid, &args, sizeof args);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
