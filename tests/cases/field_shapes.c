@@ -105,9 +105,8 @@ static void build_odd_product(Graph *g, const void *params) {
     Type type = *(const Type *)params;
     Tensor *w = kept(g, STATE, type, DIMS(256, 49155), 0, 1);
     w = ggml_view_2d(g->ctx, w, 256, odd_rows[g->step / 2], w->nb[1], 0);
-    // A few sums could all cancel by chance, so a second output judges them together with larger values.
-    Tensor *y = ggml_mul_mat(g->ctx, w, input(g, F32, DIMS(256, g->step % 2 ? 33 : 1)));
-    expect(g, w->ne[1] < 16 ? ggml_concat(g->ctx, y, within(g, input(g, F32, DIMS(16, y->ne[1])), 4, 8), 0) : y);
+    // Both operands lean one way, since a few sums could otherwise all cancel by chance.
+    expect(g, ggml_mul_mat(g->ctx, w, within(g, input(g, F32, DIMS(256, g->step % 2 ? 33 : 1)), -0.5F, 1)));
 }
 
 static const int range_columns[] = {1, 63, 64, 512};

@@ -6,7 +6,7 @@
 #include <ggml-alloc.h>
 #include <stdlib.h>
 
-enum { WIDTH = 64, MOST_NODES = 1 << 17, MORE_THAN_CACHED = 300 };
+enum { WIDTH = 64, MOST_NODES = 1 << 17, MORE_THAN_CACHED = 1100 };
 
 // Adds one to a vector `count` times.
 typedef struct Counter {
@@ -62,13 +62,15 @@ static void too_large_a_graph(const void *params) {
     close_counter(&small);
 }
 
-// A parameter makes each plan differ. The second pass finds the early ones evicted.
+// A parameter makes each plan differ. Each runs twice, to be kept. The second pass finds the early ones evicted.
 static void many_plans(const void *params) {
     (void)params;
     Counter c = open_counter(1);
     for (int i = 0; i < 2 * MORE_THAN_CACHED && !has_failed(); i++) {
         ((float *)c.sum->op_params)[1] = (float)(i % MORE_THAN_CACHED);
-        check_count(&c, i % MORE_THAN_CACHED);
+        for (int run = 0; run < 2; run++) {
+            check_count(&c, i % MORE_THAN_CACHED);
+        }
     }
     close_counter(&c);
 }
