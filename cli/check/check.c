@@ -126,9 +126,10 @@ static json_t *check_device(Device *device, const char *patterns) {
     clear_progress();
     for (Op op = 0; op < OP_COUNT; op++)
         if (unchecked[op]) json_array_append_new(skipped, json_string(op_name(op)));
-    return json_pack("{so s[ii] ss ss sb so so so?}", "device", device_as_json(device, 0, 0), "launch_shape", (int)crowd.groups, (int)crowd.warps, "first_tier", first_tier,
-                     "last_tier", device_tier(device), "passed", ok && !device->heap.fallbacks, "cases", cases,
-                     "ops_of_unchecked_families", skipped, "speed", speed);
+    return json_pack("{so s[ii] ss ss sb so so so?}", "device", device_as_json(device, 0, 0), "launch_shape",
+                     (int)crowd.groups, (int)crowd.warps, "first_tier", first_tier, "last_tier", device_tier(device),
+                     "passed", ok && !device->heap.fallbacks, "cases", cases, "ops_of_unchecked_families", skipped,
+                     "speed", speed);
 }
 
 static void print_report(Device *device, const json_t *report) {

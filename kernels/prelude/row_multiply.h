@@ -51,9 +51,9 @@ INLINE void multiply_row(float *sums, const u32 *row, LOCAL const u8 *panel) {
 
 #elif WMMA
 
-// The instruction takes 16 rows, so each half of the wave has its turn. A lane's eight sums of a turn are for the row of
-// lane % 16. RDNA 3 wants both operands in both halves, which get alternate columns. In RDNA 4, each half gives eight of
-// the values and gets eight adjacent columns.
+// The instruction takes 16 rows, so each half of the wave has its turn. A lane's eight sums of a turn are for the row
+// of lane % 16. RDNA 3 wants both operands in both halves, which get alternate columns. In RDNA 4, each half gives
+// eight of the values and gets eight adjacent columns.
 #define RDNA4 (AMD >= 0x1200)
 INLINE bool in_upper_half(void) { return lane_index() >= 16; }
 INLINE u32 from_other_half(u32 v) { return shuffle_word(v, thread_index() ^ 16); }

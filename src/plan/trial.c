@@ -12,7 +12,7 @@
 #define MOST_SQUARED_ERROR 1e-2
 #define MOST_ROUNDED_ERROR 1e-5 // of the same kernels, where a last bit can tip the rounding of an input or a result
 #define MOST_EXACT_ERROR 1e-9   // of the same kernels otherwise
-#define STRAYING 0.05 // of a value's magnitude plus the mean magnitude
+#define STRAYING 0.05           // of a value's magnitude plus the mean magnitude
 #define MOST_STRAYS 0.25
 #define FEWEST_VALUES 16 // fewer might all be sums that cancel, which different kernels get differently
 
@@ -129,7 +129,9 @@ static bool restore_results(Trial *t, const Part *part, const Copies *copies, in
 // Only what either run changed counts, since a result may be one row of a cache. Integers and blocks are compared as
 // bytes, of which most must be equal.
 static Finding compare(const View *view, const Copies *c, bool alike, bool rounds_input) {
-    const double most_error = !alike ? MOST_SQUARED_ERROR : rounds_input || view->format != FORMAT_F32 ? MOST_ROUNDED_ERROR : MOST_EXACT_ERROR;
+    const double most_error = !alike                                       ? MOST_SQUARED_ERROR
+                              : rounds_input || view->format != FORMAT_F32 ? MOST_ROUNDED_ERROR
+                                                                           : MOST_EXACT_ERROR;
     const bool floats = is_float_format(view->format);
     const u64 size = floats ? format_bytes(view->format, 1) : 1, end = view_range(view).end - view->offset;
     double count = 0, magnitudes = 0, squares = 0, squared_errors = 0, strays = 0;
@@ -146,11 +148,12 @@ static Finding compare(const View *view, const Copies *c, bool alike, bool round
     log_line(LOG_DEBUG, "  trial of %.0f values: squared error %.1e, %.0f strays", count, squared_errors / squares,
              strays);
     if ((count < FEWEST_VALUES && !alike) || squares + squared_errors == 0) return INCONCLUSIVE;
-    return (!floats || squared_errors <= most_error * squares) && strays <= MOST_STRAYS * count ? AGREES
-                                                                                                        : DIFFERS;
+    return (!floats || squared_errors <= most_error * squares) && strays <= MOST_STRAYS * count ? AGREES : DIFFERS;
 }
 
-static Op anchor_of(const Trial *t, const Part *part) { return t->graph->nodes.items[part->fusion.after[0].nodes[0]].op; }
+static Op anchor_of(const Trial *t, const Part *part) {
+    return t->graph->nodes.items[part->fusion.after[0].nodes[0]].op;
+}
 
 // Leaves right results in any case. An inconclusive trial counts for this process only.
 static bool try_part(Trial *t, const Part *part, Finding *finding) {
@@ -178,8 +181,7 @@ static bool run_parts(Trial *t) {
     if (finding != DIFFERS) return ok;
 
     char fault[128];
-    snprintf(fault, sizeof fault, "gave wrong results for %s, which were discarded",
-             op_name(anchor_of(t, part - 1)));
+    snprintf(fault, sizeof fault, "gave wrong results for %s, which were discarded", op_name(anchor_of(t, part - 1)));
     fall_back(t->heap, fault);
     ok = ok && (part == end || prepare_baseline(t, part, true));
     for (; ok && part < end; part++) ok = run_baseline(t, part);

@@ -53,7 +53,8 @@ MODEL float8 model_wmma(half8 a, half8 b, float8 c) {
     for (uint k = 0; k < TERMS; k++) {
         const uint word = k / 8 * 2 + k / 2 % 2, first_lane = k / 4 % 2 * 16;
         const float right = half_from(as_uint4(b)[word], first_lane + OWN_LANE % 16, k % 2);
-        for (uint n = 0; n < 8; n++) c[n] += half_from(as_uint4(a)[word], first_lane + OWN_LANE / 16 * 8 + n, k % 2) * right;
+        for (uint n = 0; n < 8; n++)
+            c[n] += half_from(as_uint4(a)[word], first_lane + OWN_LANE / 16 * 8 + n, k % 2) * right;
     }
     return c;
 }
