@@ -63,6 +63,27 @@ static void adopt_shape(const Grouping *g, Node *step) {
     if (y->format) *y = reshaped(y, extent);
 }
 
+// Attention takes keys and values with any strides. So a cast for it need not reorder them, and can then join a chain.
+static void keep_order(const Grouping *g, i32 n) {
+    Node *cast = &g->nodes[n];
+    View *source = &cast->sources[0];
+    if (cast->kept || cast->uses != 1 || source->producer == NO_NODE || source->format != FORMAT_F32 ||
+        g->nodes[cast->first_reader].op != OP_FLASH_ATTN_EXT || !is_float_format(cast->result.format))
+        return;
+    const View *whole = &g->nodes[source->producer].result;
+    const Range range = view_range(source);
+    if (!is_contiguous(whole) || !is_contiguous(&cast->result) || !has_dense_rows(source) ||
+        !same_extents(source, &cast->result) || view_elements(source) != view_elements(whole) ||
+        range.start != whole->offset || range.end != view_range(whole).end)
+        return;
+    for (int i = 1; i <= 2; i++) {
+        View *read = &g->nodes[cast->first_reader].sources[i];
+        if (read->producer != n || !same_view(read, &cast->result)) continue;
+        for (int d = 1; d < 4; d++) read->stride[d] = format_bytes(read->format, source->stride[d] / sizeof(float));
+        *source = reshaped(source, whole->extent), cast->result = reshaped(&cast->result, whole->extent);
+    }
+}
+
 // Closes the gaps of the nodes whose op has been cleared, and counts the uses afresh.
 static bool renumber(Graph *graph, Grouping *g) {
     i32 *number = allocate_zeroed(g->count, sizeof *number), count = 0;
@@ -90,6 +111,7 @@ bool simplify(Graph *graph, Grouping *g) {
         Node *node = &g->nodes[n];
         if (is_step(node->op)) adopt_shape(g, node);
         else if (is_identity(node) && bypass(g, n)) node->op = OP_UNKNOWN, removed = true;
+        else if (is_copy(node->op)) keep_order(g, n);
     }
     return !removed || renumber(graph, g);
 }

@@ -313,6 +313,17 @@ static void two_rotated_parts(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_concat(g->ctx, first, rotated(g, head_part(g, x, 48, 16, 4), 0), 0));
 }
 
+static Tensor *by_head(Graph *g, Tensor *x) {
+    return ggml_permute(g->ctx, ggml_reshape_3d(g->ctx, x, 64, WIDTH / 64, x->ne[1]), 0, 2, 1, 3);
+}
+
+// An encoder has no cache, and casts its keys and values for attention.
+static void encoder_attention(Graph *g, Tensor *x, Type type) {
+    Tensor *keys = ggml_cast(g->ctx, by_head(g, biased(g, project(g, type, x, WIDTH))), F16);
+    Tensor *values = ggml_cast(g->ctx, by_head(g, project(g, type, x, WIDTH)), F16);
+    expect(g, ggml_flash_attn_ext(g->ctx, by_head(g, x), keys, values, NULL, 0.125F, 0, 0));
+}
+
 static const Fusion fusions[] = {
     {"norm-gain", norm_gain},
     {"layer-norm-product", layer_norm_product, F16, 2},
@@ -359,6 +370,7 @@ static const Fusion fusions[] = {
     {"latent-heads", latent_heads, F16, 1, 3, SAMPLE},
     {"latent-heads", latent_heads, Q8_0, 1, 1},
     {"two-rotated-parts", two_rotated_parts, F16, 1, 2},
+    {"encoder-attention", encoder_attention, Q8_0, 2, 3},
     {"tokens-picked", tokens_picked, Q4_0, 1, 2},
     {"copy-outlives-source", copy_outlives_source, .steps = 2},
     {"source-changes-after-copy", source_changes_after_copy, .steps = 1},
