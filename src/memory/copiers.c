@@ -5,8 +5,8 @@
 
 #include "base/os.h"
 
-#define MOST_HELPERS 11
-#define PIECE KIB(64)
+#define MOST_HELPERS 14
+#define PIECE KIB(16)
 #define ALERT_SECONDS 1e-3 // uploads come in bursts, and waking is slow
 #define IDLE_SECONDS 3
 
