@@ -1,5 +1,4 @@
-// A head's row of blocks is too short and too ill aligned to load well into registers, and a cache too large for L2 is
-// best READ_ONCE, past it. So a warp copies the 16-byte
+// A head's row of blocks is too short and too ill aligned to load well into registers. So a warp copies the 16-byte
 // chunks that hold a step's keys and values into its slot in shared memory, and converts them from there.
 #include "attention/work.h"
 

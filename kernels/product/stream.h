@@ -66,35 +66,9 @@ INLINE void take_tile(Stream *s, Strip *strip) {
 
 #else
 
-typedef struct {
-    Cursor cursor;
-    u32 left;
-} Stream;
-
-INLINE void prefetch_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
-    if (!s->left) return;
-    const BandId id = share_band(a, share, s->cursor.band);
-    GLOBAL const u8 *start = band_at(a, env, id, band_batch(share, s->cursor.band)).start;
-    FOR_EACH_FORMAT(format, id.matrix) {
-        const u32 bytes = tile_bytes(format, quarters_from(s->cursor.k * TILE_LENGTH, product_length(a)));
-        UNROLLED(n, divide_up(tile_bytes(format, 4), 2048)) {
-            const u32 offset = 2048 * n + 64 * lane_index();
-            if (offset < bytes) prefetch_line(start + s->cursor.k * tile_bytes(format, 4) + offset);
-        }
-    }
-    advance_cursor(a, share, &s->cursor), s->left--;
-}
-
-// The memory would be idle while the input is staged.
-INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) {
-    Stream s = {cursor_at(a, share, first), count};
-    UNROLLED(n, TILED && STAGED && PTX ? K_OWN % 10 : 0) prefetch_tile(a, env, share, &s);
-    return s;
-}
-
+typedef u32 Stream;
+INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) { return 0; }
 INLINE void take_tile(Stream *s, Strip *strip) {}
-INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {
-    if (K_OWN >= 10 && TILED && STAGED) prefetch_tile(a, env, share, s);
-}
+INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stream *s) {}
 
 #endif

@@ -90,8 +90,7 @@ static bool outgrows_cache(const Node *node) {
 // Of each warp's slot; 0 unless the caches are worth staging. A head must start at the same place in each row's chunks.
 static u64 staged_bytes(const Adapter *adapter, const Node *node) {
     const View *keys = &node->sources[KEYS], *values = &node->sources[VALUES];
-    const bool streams = outgrows_cache(node) && larger(keys->extent[0], values->extent[0]) <= 128 && knob("K_SF", 1);
-    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format) || streams)) return 0;
+    if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format))) return 0;
     for (const View *v = keys; v <= values; v++)
         if ((v->extent[2] > 1 && v->stride[2] != head_bytes(v)) || (v->offset | v->stride[1] | v->stride[3]) % 16 ||
             v->extent[1] % KEYS_PER_STEP)
@@ -220,8 +219,8 @@ void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
 static u64 choose_warps(const Node *node, u64 staged) {
     const View *s = node->sources;
     const bool small = larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128;
-    if (!staged) return small || !knob("K_R256", 1) ? 8 : 4;
-    return !small || s[KEYS].extent[1] <= UNSPLIT_KEYS ? 8 : staged > KIB(7) ? 12 : 16;
+    if (!staged) return small ? 8 : 4;
+    return !small || s[KEYS].extent[1] <= UNSPLIT_KEYS ? 8 : 16;
 }
 
 // `fresh` is NULL unless the launch prepares one token's heads itself. It may then transform its results, too.
@@ -266,7 +265,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
 
     Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * warp_bytes : 0};
     if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
-    if (shared_rows && octets == 1 && adapter->dependent_launch && (s[KEYS].extent[0] <= 128 || knob("K_R256", 1))) {
+    if (shared_rows && octets == 1 && adapter->dependent_launch) {
         grid.groups = larger(grid.groups, adapter->units);
         make_resident(adapter, ATTENTION_REGISTERS, &grid);
     }

@@ -21,11 +21,6 @@ typedef struct {
     size_t end; // of the launches that have used them
 } Route;
 
-#include <stdlib.h>
-static inline u64 knob(const char *name, u64 otherwise) {
-    return getenv(name) ? strtoull(getenv(name), 0, 0) : otherwise;
-}
-
 typedef struct {
     const Adapter *adapter;
     Heap *heap;

@@ -56,7 +56,8 @@ static bool choose_depth(const Product *p, u64 limit, Shape *s) {
 static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) {
     if (!adapter->bulk_copy || launch_sets(p, s) > adapter->units) return false;
     s->shares = adapter->units / launch_sets(p, s), s->resident = true;
-    s->warps = format_shape(p->weights[0].format)->codebook ? 12 : 8;
+    const BlockShape *shape = format_shape(p->weights[0].format);
+    s->warps = shape->codebook || (!p->dense && !shape->low_bits) ? 12 : 8;
     if (p->dense && share_bands(p, s) * p->tiles > 2 * s->warps) s->warps = 7; // makes room for a third slot
     return choose_depth(p, resident_shared_limit(adapter), s);
 }
@@ -64,9 +65,8 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
 // Several work-groups on each unit hide the latency of direct loads.
 static Shape choose_crowd(const Adapter *adapter, const Product *p, Shape s) {
     const u64 limit = smaller(adapter->group_shared_bytes, KIB(48)) - BASELINE_EXCHANGE, bands = product_bands(p, 1);
-    s.shares =
-        clamped(divide_up(knob("K_G", adapter->crowd.groups) * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
-    s.warps = smaller(power_of_two_from(share_bands(p, &s) * p->tiles), knob("K_CW", adapter->crowd.warps));
+    s.shares = clamped(divide_up(adapter->crowd.groups * (u64)adapter->units, launch_sets(p, &s)), 1, bands);
+    s.warps = smaller(power_of_two_from(share_bands(p, &s) * p->tiles), adapter->crowd.warps);
     s.warps = larger(s.warps, divide_up(p->slots * p->band_height, 32));
     s.staged &= record_bytes(p) + KIB(8) <= limit;
     while (!fits(p, &s, limit) && s.shares < bands) s.shares = smaller(2 * s.shares, bands);
@@ -133,7 +133,6 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
-    constant(b, "K_OWN", s.depth ? 0 : knob("K_OWN", 0));
     constant(b, "CHOOSES", chooses(b, p, &s));
     if (chooses(b, p, &s)) args.choice = describe_choice(b, p->fusion->before + 1);
     Grid grid = {s.shares * launch_sets(p, &s) + chooses(b, p, &s), 32 * s.warps, shared_bytes(p, &s),

@@ -45,6 +45,12 @@ static bool amend(Take *take, const Driver *driver, const Plan *plan) {
     return true;
 }
 
+void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id) {
+    Take *take = take_with(replayer, plan->outline);
+    if (take->recording && same_hash(take->outline, plan->outline))
+        take->plan_id = amend(take, driver, plan) ? plan_id : 0;
+}
+
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {
     const Driver *driver = device->heap.driver;
     Take *take = take_with(replayer, plan->outline);

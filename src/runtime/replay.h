@@ -22,4 +22,7 @@ typedef struct {
 // Plans with equal ids are equal. The caller holds the heap's lock.
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id);
 
+// Amends the recording now, if there is one, for a plan that is expected next.
+void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id);
+
 void replayer_clear(Replayer *replayer, const Driver *driver);

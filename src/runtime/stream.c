@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/settings.h"
 #include "memory/staging.h"
 #include "plan/trial.h"
+#include "runtime/forecast.h"
 #include "runtime/replay.h"
 
 // Beyond either, the plan that has gone unused longest is dropped.
@@ -31,6 +33,7 @@ struct Stream {
     size_t cached_launches;
     LIST(CachedPlan) plans;
     u32 planned[REMEMBERED_KEYS]; // a few bits of most keys that have had a plan
+    Forecast forecast;
     Replayer replayer;
 };
 
@@ -62,6 +65,7 @@ void stream_destroy(Stream *stream) {
     drop_all_plans(stream);
     heap_release(heap, &stream->scratch.memory);
     heap->driver->destroy_queue(stream->queue);
+    forecast_free(&stream->forecast);
     free(stream->plans.items), free(stream->graph.nodes.items), free(stream->graph.names.items), free(stream);
 }
 
@@ -120,11 +124,35 @@ static CachedPlan *plan_with_uid(Stream *stream, u64 uid) {
     return NULL;
 }
 
-static CachedPlan *plan_for_graph(Stream *stream) {
-    const Hash key = hash_bytes(stream->graph.nodes.items, stream->graph.nodes.count * sizeof(Node), 0);
+static CachedPlan *plan_with_key(Stream *stream, Hash key) {
     for (size_t i = stream->plans.count; i-- > 0;)
         if (same_hash(stream->plans.items[i].key, key)) return &stream->plans.items[i];
-    return add_plan(stream, key);
+    return NULL;
+}
+
+static CachedPlan *plan_for_graph(Stream *stream) {
+    const Hash key = graph_key(&stream->graph);
+    CachedPlan *cached = plan_with_key(stream, key);
+    if (!cached || !cached->last_use) forecast_note(&stream->forecast, &stream->graph, key);
+    return cached ? cached : add_plan(stream, key);
+}
+
+static void end_trial(Plan *plan) {
+    free(plan->parts.items);
+    memset(&plan->parts, 0, sizeof plan->parts);
+}
+
+// A plan can have its trial only right after it was built, on real data.
+static void plan_ahead(Stream *stream) {
+    Hash key;
+    if (!forecast_next(&stream->forecast, &stream->graph, &key) || plan_with_key(stream, key)) return;
+    CachedPlan *cached = add_plan(stream, key);
+    if (cached && trial_is_due(&cached->plan)) {
+        drop_plan(stream, cached);
+    } else if (cached) {
+        end_trial(&cached->plan);
+        replayer_prepare(&stream->replayer, stream->device->heap.driver, &cached->plan, cached->id);
+    }
 }
 
 // A plan that has not come through its trial must not be found again.
@@ -133,8 +161,7 @@ static bool run_first_time(Stream *stream, CachedPlan *cached) {
     const bool ok = trial_is_due(plan)
                         ? trial_run(plan, &stream->graph, &stream->device->heap, stream->queue)
                         : replayer_run(&stream->replayer, stream->device, stream->queue, plan, cached->id);
-    free(plan->parts.items);
-    memset(&plan->parts, 0, sizeof plan->parts);
+    end_trial(plan);
     if (!ok) drop_plan(stream, cached);
     return ok;
 }
@@ -147,13 +174,17 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
         if (!stream->graph.nodes.count) return true;
         if (!(cached = plan_for_graph(stream))) return false;
     }
-    cached->recurs |= cached->last_use != 0;
+    const bool is_new = !cached->last_use;
+    cached->recurs |= !is_new;
     cached->uid = uid, cached->last_use = ++stream->clock;
     const Plan *plan = &cached->plan;
     for (size_t i = 0; i < plan->buffers.count; i++)
         if (!staging_flush(plan->buffers.items[i], stream_queue(stream))) return false;
-    if (plan->parts.count) return run_first_time(stream, cached);
-    return replayer_run(&stream->replayer, stream->device, stream_queue(stream), plan, cached->id);
+    const bool ok = plan->parts.count
+                        ? run_first_time(stream, cached)
+                        : replayer_run(&stream->replayer, stream->device, stream_queue(stream), plan, cached->id);
+    if (ok && is_new && enabled(FEATURE_REPLAY)) plan_ahead(stream);
+    return ok;
 }
 
 bool stream_compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
