@@ -1,19 +1,41 @@
-# The fusion cases would pass just as well if nothing were fused. This counts a layer's launches in the trace.
-function(count_launches result disabled)
+# The fusion cases would pass just as well if nothing were fused. This looks for their launches in the trace.
+function(trace_launches result cases disabled)
     set(trace ${CMAKE_CURRENT_BINARY_DIR}/${result}.csv)
     file(REMOVE ${trace})
     execute_process(
-        COMMAND ${CMAKE_COMMAND} -E env GGML_KILN_TRACE=${trace} GGML_KILN_DISABLE=${disabled}
-                ${SUITE} fusion/layer/llama/q4_K/decode-past-256
+        COMMAND ${CMAKE_COMMAND} -E env GGML_KILN_TRACE=${trace} GGML_KILN_DISABLE=${disabled} ${SUITE} ${cases}
         COMMAND_ERROR_IS_FATAL ANY)
     file(STRINGS ${trace} lines REGEX "^launch,")
-    list(LENGTH lines count)
-    set(${result} ${count} PARENT_SCOPE)
+    set(${result} "${lines}" PARENT_SCOPE)
 endfunction()
 
-count_launches(fused "")
-count_launches(unfused fusion)
+trace_launches(with fusion/layer/llama/q4_K/decode-past-256 "")
+trace_launches(without fusion/layer/llama/q4_K/decode-past-256 fusion)
+list(LENGTH with fused)
+list(LENGTH without unfused)
 math(EXPR most "${unfused} * 2 / 3")
 if(fused EQUAL 0 OR fused GREATER most)
     message(FATAL_ERROR "${fused} launches with fusion and ${unfused} without; wanted between 1 and ${most}")
 endif()
+
+function(require_fusions cases)
+    trace_launches(launches ${cases} "")
+    foreach(ops IN LISTS ARGN)
+        string(FIND "${launches}" "\"${ops}\"" found)
+        if(found LESS 0)
+            message(FATAL_ERROR "no launch of ${cases} is ${ops}")
+        endif()
+    endforeach()
+endfunction()
+
+require_fusions(fusion/carried/delta-net GET_ROWS+CONCAT+SSM_CONV+SILU+CPY GET_ROWS+L2_NORM+L2_NORM+GATED_DELTA_NET+CPY)
+require_fusions(fusion/carried/mamba-2 ADD+MUL+SSM_SCAN+CPY+ADD+SWIGLU)
+require_fusions(fusion/post-norm/q4_K RMS_NORM+MUL+RMS_NORM+MUL+ADD+MUL_MAT+GEGLU+MUL_MAT)
+require_fusions(fusion/post-norm/scaled/* RMS_NORM+MUL+RMS_NORM+MUL+ADD+MUL+MUL_MAT)
+require_fusions(fusion/gated-norm/q8_0 MUL_MAT+SILU RMS_NORM+MUL+MUL+MUL_MAT+ADD)
+require_fusions(fusion/attention-gate/* MUL+CONT+SIGMOID+MUL_MAT)
+require_fusions(fusion/shared-expert/* RMS_NORM+MUL+MUL_MAT+MUL_MAT+SIGMOID MUL_MAT+MUL+ADD)
+require_fusions(fusion/latent-heads/f16 ROPE+CONCAT RMS_NORM+MUL+ROPE+CONCAT+SET_ROWS)
+require_fusions(fusion/norm-rope/* RMS_NORM+MUL+ROPE)
+require_fusions(fusion/tokens-picked/* MUL_MAT+ADD)
+require_fusions(fusion/encoder-attention/* MUL_MAT+ADD+CPY+MUL_MAT+CPY)

@@ -33,8 +33,8 @@ enum {
 typedef struct {
     Operand x;
     Address gain, bias;
-    Address kept;              // where the normed columns go, if the launch KEEPS_INPUT
-    Address other, inner_gain; // of a JOIN, whose result goes to `kept` if it KEEPS_JOIN
+    Address kept;                     // where the normed columns go, if the launch KEEPS_INPUT
+    Address other, inner_gain, scale; // of a JOIN, whose result goes to `kept` if it KEEPS_JOIN
     float epsilon, inner_epsilon;
     u32 length, other_stride;
 } Input;

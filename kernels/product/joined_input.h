@@ -1,5 +1,6 @@
 // The input of a one-column product may be the sum or the product of two vectors, which the launch then joins itself:
 // x may first pass through an RMS norm and a gain of its own, and the other vector through a sigmoid.
+// The result may be multiplied by one number.
 // The other vector is contiguous, or lies in runs of OTHER_RUN values. The norm is over runs of INNER_LANES times eight
 // values, or with 0 over the whole column.
 
@@ -16,7 +17,7 @@ INLINE void load_eight(GLOBAL const u8 *row, u32 first, u32 length, float *v) {
 }
 
 typedef struct {
-    float x[8], other[8], gain[8], squares; // x has its own gain, but not yet its norm's factor
+    float x[8], other[8], gain[8], squares, scale; // x has its own gain, but not yet its norm's factor
 } JoinedRun;
 
 INLINE JoinedRun load_joined_run(Env env, const Column *c, u32 first) {
@@ -31,6 +32,7 @@ INLINE JoinedRun load_joined_run(Env env, const Column *c, u32 first) {
     const u32 n = OTHER_RUN ? first / max(OTHER_RUN, 1) : 0, start = n * OTHER_RUN;
     load_eight(at(env, input->other) + (u64)n * input->other_stride, first - start,
                first < c->length ? c->length - start : 0, run.other);
+    run.scale = SCALES_JOIN ? load_dense(FORMAT_F32, at(env, input->scale)) : 1;
     run.squares = sum_of_squares(run.x);
     UNROLLED(i, INNER_GAIN ? 8 : 0) run.x[i] *= gain[i];
     return run;
@@ -56,6 +58,7 @@ INLINE void join_run(Env env, Column *c, u32 first, float factor, JoinedRun *run
                : JOIN == JOIN_SUM     ? x + y
                : JOIN == JOIN_PRODUCT ? x * y
                                       : x * fast_divide(1.0f, 1 + fast_exp2(-1.44269504f * y));
+        if (SCALES_JOIN) v[i] *= run->scale;
     }
     UNROLLED(i, KEEPS_JOIN ? 2 : 0) {
         if (group_index() == 0 && first < c->length)

@@ -193,7 +193,12 @@ static const char *refusal(const Node *node) {
 
 static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
-    const HeadWork work = {.rope = node, .source = node->sources[0], .result = node->result};
+    const Node *norm = chain_node(b, &fusion->before[0], 0);
+    const HeadWork work = {.norm = norm,
+                           .gain = chain_node(b, &fusion->before[0], 1),
+                           .rope = node,
+                           .source = (norm ? norm : node)->sources[0],
+                           .result = node->result};
     return emit_heads(b, &work, 1);
 }
 

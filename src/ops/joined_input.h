@@ -9,7 +9,7 @@
 // The prologues of a product that is not routed.
 enum {
     BEFORE_NORM, // with its gain and bias
-    BEFORE_JOIN, // perhaps an RMS norm and its gain, and then the step that joins
+    BEFORE_JOIN, // perhaps an RMS norm and its gain, the step that joins, and perhaps a MUL by one number
     BEFORE_OTHER // the sigmoid of the other vector, perhaps after a copy that gathers it
 };
 

@@ -58,6 +58,12 @@ static i32 add_queries(const Grouping *g, const View *queries, Chain *chain) {
     return rope;
 }
 
+// Values may be normed without being rotated.
+static bool norms_heads(const Node *node, const View *cached, u64 tokens) {
+    return node->op == OP_RMS_NORM && has_extents(&node->result, cached->extent[0], cached->extent[2], tokens, 1) &&
+           has_dense_rows(&node->sources[0]);
+}
+
 // A cache write has no edge to its reader, so it is found by its bytes.
 static bool add_cache_write(const Grouping *g, i32 attention, const View *cached, const Node *query_rope,
                             Chain *chain) {
@@ -74,11 +80,13 @@ static bool add_cache_write(const Grouping *g, i32 attention, const View *cached
         !has_dense_rows(cache) || indices->format != FORMAT_I64 || !has_dense_rows(indices))
         return false;
     i32 hadamard, rope = step_back(g, absorbable_producer(g, rows, 1), OP_HADAMARD, &hadamard);
+    const i32 norm = rope != NO_NODE && norms_heads(&g->nodes[rope], cached, tokens) ? rope : NO_NODE;
     if (rope != NO_NODE && !(has_heads(&g->nodes[rope], cached->extent[0], cached->extent[2], tokens) &&
                              same_rotation(&g->nodes[rope], query_rope)))
         rope = NO_NODE;
     if (absorbs_hadamard(g, hadamard, cached->extent[0], rope)) {
         if (rope != NO_NODE) add_rope(g, rope, chain);
+        if (norm != NO_NODE) chain_add(chain, norm);
         if (hadamard != NO_NODE) chain_add(chain, hadamard);
     }
     chain_add(chain, n);
@@ -94,6 +102,16 @@ static void add_result_hadamard(const Grouping *g, Chain *chain) {
         is_contiguous(&hadamard->result) && hadamard->result.extent[0] <= LONGEST_RESULT_HADAMARD &&
         g->nodes[n].result.extent[0] % hadamard->result.extent[0] == 0)
         chain_add(chain, reader);
+}
+
+// A rope that no attention has absorbed still takes its norm.
+bool fuse_rope(Grouping *g, i32 n) {
+    Fusion fusion = {.after = {{1, {n}}}, .count = 1};
+    Chain *chain = &fusion.before[0];
+    add_rope(g, n, chain);
+    chain->count--;
+    return !chain->count || g->nodes[n].result.extent[0] > LARGEST_HEAD || n - chain->nodes[0] > REACH ||
+           add_fusion(g, &fusion, n);
 }
 
 bool fuse_attention(Grouping *g, i32 n) {

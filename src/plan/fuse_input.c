@@ -79,13 +79,24 @@ static bool find_gate(const Grouping *g, const View *view, Chain *chain) {
     return true;
 }
 
+// If node n multiplies a sum by one number, the sum; or else n.
+static i32 before_scale(const Grouping *g, i32 n) {
+    const Node *node = &g->nodes[n];
+    const bool scales = node->op == OP_MUL && node->sources[1].format == FORMAT_F32 &&
+                        view_elements(&node->sources[1]) == 1 && is_vector(&node->sources[0]) &&
+                        is_vector(&node->result);
+    const i32 sum = scales ? absorbable(g, &node->sources[0], OP_ADD) : NO_NODE;
+    return sum == NO_NODE ? n : sum;
+}
+
 // A norm after a block with the residual that it is added to, a gated norm, or a gate alone.
 static void add_join(const Grouping *g, const View *view, u32 uses, i32 position, Fusion *fusion) {
-    const i32 n = view->producer;
+    const i32 end = view->producer;
     const bool kept = absorbable_producer(g, view, uses) == NO_NODE;
     if (!is_vector(view) || (kept && !may_keep(g, fusion, position, view, uses)) ||
-        fusion->after[0].nodes[0] - n > REACH)
+        fusion->after[0].nodes[0] - end > REACH)
         return;
+    const i32 n = before_scale(g, end);
     const Node *join = &g->nodes[n];
     const View *sources = join->sources;
     if ((join->op != OP_ADD && join->op != OP_MUL) || !same_extents(&sources[0], &sources[1]) ||
@@ -96,9 +107,11 @@ static void add_join(const Grouping *g, const View *view, u32 uses, i32 position
         const bool normed = find_inner_norm(g, &sources[side], &norm),
                    gated = join->op == OP_MUL && find_gate(g, &sources[!side], &gate);
         if ((!normed && !gated) || (normed && n - norm.nodes[0] > REACH) || (gated && n - gate.nodes[0] > REACH) ||
-            (kept && ((!normed && overwrites(join, &sources[side])) || (!gated && overwrites(join, &sources[!side])))))
+            (kept && end == n &&
+             ((!normed && overwrites(join, &sources[side])) || (!gated && overwrites(join, &sources[!side])))))
             continue;
         chain_add(&norm, n);
+        if (end != n) chain_add(&norm, end);
         fusion->before[BEFORE_JOIN] = norm, fusion->before[BEFORE_OTHER] = gate, fusion->keeps_join = kept;
         return;
     }

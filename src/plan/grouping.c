@@ -126,8 +126,10 @@ bool group_nodes(Grouping *g) {
         else if (g->nodes[n].op == OP_SSM_CONV) ok = fuse_convolution(g, n);
         else if (family_of(g->nodes[n].op) == &recurrence_family) ok = fuse_recurrence(g, n);
     }
-    for (i32 n = 0; ok && n < g->count; n++)
+    for (i32 n = 0; ok && n < g->count; n++) {
         if (g->nodes[n].op == OP_ARGSORT && is_free(g, n)) ok = fuse_choice(g, n);
+        else if (g->nodes[n].op == OP_ROPE && is_free(g, n)) ok = fuse_rope(g, n);
+    }
     for (i32 n = 0; ok && n < g->count; n++)
         if (is_product(g->nodes[n].op) && is_free(g, n)) ok = fuse_products(g, n);
     for (i32 n = 0; ok && n < g->count; n++)

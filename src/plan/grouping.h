@@ -64,6 +64,7 @@ void absorb_choice(const Grouping *g, Fusion *product, i32 position);
 
 // Each adds a fusion around the node if its rule applies. False only on failure.
 bool fuse_attention(Grouping *g, i32 n);
+bool fuse_rope(Grouping *g, i32 n);
 bool fuse_choice(Grouping *g, i32 n);
 bool fuse_parts(Grouping *g, i32 n);
 bool fuse_convolution(Grouping *g, i32 n);

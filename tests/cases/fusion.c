@@ -240,6 +240,14 @@ static void post_norm(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_add(g->ctx, project(g, type, gated(g, sum, type, GGML_GLU_OP_GEGLU), WIDTH), sum));
 }
 
+// Gemma 4 also multiplies the sum by a number.
+static void scaled_post_norm(Graph *g, Tensor *x, Type type) {
+    Tensor *sum =
+        ggml_mul(g->ctx, ggml_add(g->ctx, normed(g, like(g, x)), x), kept(g, WEIGHT, F32, DIMS(1), 0.2F, 0.4F));
+    expect(g, project(g, type, normed(g, sum), HIDDEN));
+    expect(g, ggml_neg(g->ctx, sum));
+}
+
 // The column takes several rounds of loads and ends within a tile, and no second norm follows.
 static void long_post_norm(Graph *g, Tensor *x, Type type) {
     Tensor *y = input(g, F32, DIMS(8256, x->ne[1]));
@@ -306,6 +314,11 @@ static void latent_heads(Graph *g, Tensor *x, Type type) {
                             ggml_reshape_2d(g->ctx, keys, WIDTH, x->ne[1]), indices(g, I64, DIMS(x->ne[1]), 64)));
 }
 
+static void norm_rope(Graph *g, Tensor *x, Type type) {
+    (void)type;
+    expect(g, rotated(g, normed(g, head_part(g, x, 0, 48, 4)), GGML_ROPE_TYPE_NEOX));
+}
+
 // The two turn by different angles, so only one can be absorbed.
 static void two_rotated_parts(Graph *g, Tensor *x, Type type) {
     (void)type;
@@ -361,6 +374,7 @@ static const Fusion fusions[] = {
     {"post-norm", post_norm, Q4_K, 4, 2, SAMPLE},
     {"post-norm/long", long_post_norm, Q8_0, 1, 1},
     {"post-norm/long", long_post_norm, F32, 1, 1},
+    {"post-norm/scaled", scaled_post_norm, Q4_K, 1, 1},
     {"post-norm/in-epilogue", post_norm_in_epilogue, Q4_K, 1, 1},
     {"post-norm/over-residual", post_norm_over_residual, Q4_K, 1, 1},
     {"gated-norm", gated_norm, Q8_0, 2, 2},
@@ -369,6 +383,7 @@ static const Fusion fusions[] = {
     {"shared-expert", shared_expert, Q8_0, 2, 3},
     {"latent-heads", latent_heads, F16, 1, 3, SAMPLE},
     {"latent-heads", latent_heads, Q8_0, 1, 1},
+    {"norm-rope", norm_rope, F16, 1, 2},
     {"two-rotated-parts", two_rotated_parts, F16, 1, 2},
     {"encoder-attention", encoder_attention, Q8_0, 2, 3},
     {"tokens-picked", tokens_picked, Q4_0, 1, 2},

@@ -7,16 +7,17 @@ enum { KEY_PADDING = 256 };
 
 typedef enum Twist {
     PLAIN,
-    UNFLASHED,    // Attention as two products and a softmax, over a transposed V cache.
-    LAST,         // Only the final token goes on after attention.
-    NO_OUTPUTS,   // None does, which leaves empty tensors.
-    SECTIONS,     // Rope has four positions for each token.
-    FACTORS,      // Rope has frequency factors and YaRN.
-    SCALED,       // The queries are scaled after their rope.
-    MIXED,        // Heads go through Hadamard transforms, as they do around a quantized cache.
-    OBSERVED,     // Results that are usually fused away are outputs.
-    REREAD,       // They have a second reader.
-    SHARED_CACHE, // The tokens belong to different sequences in one cache.
+    UNFLASHED,     // Attention as two products and a softmax, over a transposed V cache.
+    LAST,          // Only the final token goes on after attention.
+    NO_OUTPUTS,    // None does, which leaves empty tensors.
+    SECTIONS,      // Rope has four positions for each token.
+    FACTORS,       // Rope has frequency factors and YaRN.
+    SCALED,        // The queries are scaled after their rope.
+    NORMED_VALUES, // As Gemma 4 has them.
+    MIXED,         // Heads go through Hadamard transforms, as they do around a quantized cache.
+    OBSERVED,      // Results that are usually fused away are outputs.
+    REREAD,        // They have a second reader.
+    SHARED_CACHE,  // The tokens belong to different sequences in one cache.
 } Twist;
 
 typedef struct Layer {
@@ -57,6 +58,8 @@ static const Layer layers[] = {
     {"40-tokens-last", &llama, {Q4_K, Q6_K, Q6_K}, 40, 9, 1, LAST},
     {"40-tokens-no-outputs", &llama, {Q4_K, Q6_K, Q6_K}, 40, 9, 1, NO_OUTPUTS},
     {"decode-factors", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, FACTORS},
+    {"decode-normed-values", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 200, 2, NORMED_VALUES},
+    {"3-tokens-normed-values", &qwen3, {Q8_0, Q8_0, Q8_0}, 3, 9, 1, NORMED_VALUES},
     {"decode-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, SCALED},
     {"3-tokens-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 3, 200, 1, SCALED},
     {"40-tokens-factors", &qwen2, {Q4_0, Q4_0, Q4_0}, 40, 200, 1, FACTORS},
@@ -218,6 +221,7 @@ static Tensor *attention_block(Batch *b, Tensor *x) {
     Tensor *q = rotate(b, project_heads(b, p->formats.main, n, p->arch->heads));
     q = p->twist == SCALED ? ggml_scale(b->g->ctx, q, 1.5F) : mixed(b, q, p->arch->head_size);
     Tensor *v = mixed(b, project_heads(b, p->formats.value, n, p->arch->groups), 64);
+    v = p->twist == NORMED_VALUES ? ggml_rms_norm(b->g->ctx, v, 0.5F) : v;
     Tensor *unrotated = project_heads(b, p->formats.main, n, p->arch->groups);
     Tensor *k = mixed(b, rotate(b, unrotated), p->arch->head_size);
     schedule(b->g, q);
