@@ -5,15 +5,15 @@
 #define THREADS 128
 
 bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
-    const Chain *chain = &fusion->after[AFTER_ANCHOR];
-    const Node *join = &b->nodes[fusion->before[BEFORE_CONCATENATION].nodes[0]],
-               *lookup = chain_node(b, &fusion->before[BEFORE_LOOKUP], 0),
-               *write_back = chain_node(b, &fusion->after[AFTER_WRITE_BACK], 0);
+    const Chain *chain = &fusion->after[AFTER_ANCHOR], *lookup = &fusion->before[BEFORE_LOOKUP],
+                *write_back = &fusion->after[AFTER_WRITE_BACK];
+    const Node *join = &b->nodes[fusion->before[BEFORE_CONCATENATION].nodes[0]];
     const View *weights = &b->nodes[chain->nodes[0]].sources[1], *fresh = &join->sources[1];
-    const View result = chain_result(b, chain),
-               newest = write_back ? reshaped(&write_back->result, join->sources[0].extent) : (View){0};
     View history = join->sources[0];
-    const View *ids = lookup ? see_through_lookup(lookup, 2, &history) : NULL;
+    const View result = chain_result(b, chain),
+               newest =
+                   write_back->count ? reshaped(&b->nodes[write_back->nodes[0]].result, history.extent) : (View){0};
+    const View *ids = lookup->count ? see_through_lookup(&b->nodes[lookup->nodes[0]], 2, &history) : NULL;
     const u64 tokens = fresh->extent[0], run = tokens == 1 ? 1 : MOST_TAPS;
 
     start_launch(b, "carried_convolution");
@@ -33,7 +33,7 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     constant(b, "RUN", run);
     constant(b, "RESULT_FORMAT", result.format);
     constant(b, "PICKS_STATE", ids != NULL);
-    constant(b, "WRITES_BACK", write_back != NULL);
+    constant(b, "WRITES_BACK", write_back->count);
     constant(b, "EARLY", tokens == 1 && reads_all_early(b, (const View *[]){&history, weights, ids}, 3));
     const Grid grid = {.groups = divide_up(divide_up(tokens, run) * view_rows(fresh), THREADS), .threads = THREADS};
     return submit_launch(b, grid, &args, sizeof args);

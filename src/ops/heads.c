@@ -192,12 +192,12 @@ static const char *refusal(const Node *node) {
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
+    const Chain *norm = &fusion->before[0];
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
-    const Node *norm = chain_node(b, &fusion->before[0], 0);
-    const HeadWork work = {.norm = norm,
-                           .gain = chain_node(b, &fusion->before[0], 1),
+    const HeadWork work = {.norm = chain_node(b, norm, 0),
+                           .gain = chain_node(b, norm, 1),
                            .rope = node,
-                           .source = (norm ? norm : node)->sources[0],
+                           .source = norm->count ? b->nodes[norm->nodes[0]].sources[0] : node->sources[0],
                            .result = node->result};
     return emit_heads(b, &work, 1);
 }

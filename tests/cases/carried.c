@@ -143,11 +143,11 @@ static const Layer layers[] = {
     {"delta-net/state-read-again", delta_net, 48, 1, STATE_READ_AGAIN},
     {"delta-net/entry-copied", delta_net, 48, 1, ENTRY_COPIED},
     {"delta-net/shifted", delta_net, 48, 1, SHIFTED},
-    {"mamba-2", mamba_2, 128, 1, .flags = SAMPLE},
+    {"mamba-2", mamba_2, 128, 1},
     {"mamba-2/three-sequences", mamba_2, 128, 3},
     {"mamba-2/observed", mamba_2, 128, 1, OBSERVED},
     {"mamba-2/shifted", mamba_2, 128, 1, SHIFTED},
-    {"rwkv-7", rwkv_7, 64, 1, .flags = SAMPLE},
+    {"rwkv-7", rwkv_7, 64, 1},
     {"rwkv-7/three-sequences", rwkv_7, 64, 3},
 };
 
