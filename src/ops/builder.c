@@ -53,7 +53,7 @@ bool written_by_last_launch(const Builder *b, const View *view) {
 
 bool reads_all_early(Builder *b, const View *const *views, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (views[i] && written_by_last_launch(b, views[i])) return false;
+        if (views[i] && (views[i]->producer != NO_NODE || written_by_last_launch(b, views[i]))) return false;
     for (size_t i = 0; i < count; i++)
         if (views[i]) reads_early(b, views[i]);
     return true;

@@ -59,7 +59,8 @@ View temporary(Builder *b, u64 bytes);
 // The launch being drafted reads this before it awaits its predecessor.
 void reads_early(Builder *b, const View *view);
 
-// The same for several, which may be NULL, unless that would hold the launch back. Then it returns false.
+// The same for several, which may be NULL. False if that would hold the launch back, or if one is a result of this
+// graph: its address is reused, so a unit's cache may hold what was there before.
 bool reads_all_early(Builder *b, const View *const *views, size_t count);
 
 bool written_by_last_launch(const Builder *b, const View *view);

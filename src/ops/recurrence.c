@@ -132,7 +132,7 @@ static bool moves_in_fours(const View *view) { return view->extent[0] % 4 == 0 &
 
 const View *see_through_lookup(const Node *lookup, int dimension, View *states) {
     const View *cache = &lookup->sources[0];
-    states->buffer = cache->buffer, states->offset = cache->offset;
+    states->buffer = cache->buffer, states->offset = cache->offset, states->producer = cache->producer;
     states->extent[dimension] = cache->extent[1], states->stride[dimension] = cache->stride[1];
     return &lookup->sources[1];
 }
