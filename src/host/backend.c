@@ -99,10 +99,9 @@ static void record_event(Backend *backend, HostEvent *event) {
 static void wait_for_event(Backend *backend, HostEvent *event) {
     Heap *heap = heap_of(backend);
     log_line(LOG_DEBUG, "%s: queue a wait for an event", backend_name(backend));
-    if (event->device == backend->owner)
+    if (event->device == backend->owner && !reads_precede(event, backend))
         heap_check(heap, heap->driver->wait_for_event(stream_queue(backend->port.stream), event->context));
     else host.ggml.backend_event_synchronize(event);
-    reads_hand_over(event, backend);
 }
 
 void *create_backend(HostDevice *owner, const char *parameters) {

@@ -53,9 +53,10 @@ void reads_settle(const void *stream_or_event, bool failed) {
     os_unlock(&mutex);
 }
 
-void reads_hand_over(const void *event, const void *stream) {
+bool reads_precede(const void *event, const void *stream) {
     os_lock(&mutex);
     const Entry *mark = last_entry_of(event);
-    if (mark && mark->stream != stream) settle_up_to(mark, false);
+    const bool found = mark && mark->stream != stream;
     os_unlock(&mutex);
+    return found;
 }

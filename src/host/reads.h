@@ -16,5 +16,5 @@ void reads_mark(const void *stream, const void *event);
 // Forgets the stream's reads, or those before the event, and first spoils them if the device has failed.
 void reads_settle(const void *stream_or_event, bool failed);
 
-// A stream waits for the event. If it is another's, the host may learn through it that the reads have ended.
-void reads_hand_over(const void *event, const void *stream);
+// True if the event stands after reads of another stream. Waiting for this one would then cover them unnoticed.
+bool reads_precede(const void *event, const void *stream);
