@@ -241,7 +241,9 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
     program->module =
         cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
     if (status) return false;
-    status = cl.clBuildProgram(program->module, 1, &device->id, device->build_options, NULL, NULL);
+    // A binary may have been built for more registers. No options means its own; different ones may mean anything.
+    const char *options = adapter->dpas_width ? NULL : device->build_options;
+    status = cl.clBuildProgram(program->module, 1, &device->id, options, NULL, NULL);
     if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
     if (!status && has_room(adapter, program->function)) return true;
     if (!status) cl.clReleaseKernel(program->function);

@@ -70,6 +70,7 @@ bool buffer_read(Buffer *buffer, Queue *queue, u64 offset, void *data, u64 size)
 
 // Two heaps are locked in the order of their addresses.
 bool buffer_copy(Buffer *to, Queue *queue, u64 to_offset, Buffer *from, u64 from_offset, u64 size) {
+    if (to == from && to_offset == from_offset) return true; // drivers may refuse ranges that overlap
     Heap *heap = from->heap;
     if (to->heap < heap) os_lock(&to->heap->mutex);
     Queue *used = begin_access(heap, queue);

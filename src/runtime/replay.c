@@ -47,8 +47,9 @@ static bool amend(Take *take, const Driver *driver, const Plan *plan) {
 
 void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id) {
     Take *take = take_with(replayer, plan->outline);
-    if (take->recording && same_hash(take->outline, plan->outline))
-        take->plan_id = amend(take, driver, plan) ? plan_id : 0;
+    if (!take->recording || !same_hash(take->outline, plan->outline)) return;
+    take->plan_id = plan_id;
+    if (!amend(take, driver, plan)) clear_take(take, driver); // a launch may be half changed
 }
 
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {

@@ -199,6 +199,14 @@ static void staged_then_copied(Bench *b) {
     memcpy(b->mirror[1], b->mirror[0], b->size);
 }
 
+static void staged_then_copied_to_itself(Bench *b) {
+    Tensor alias = *b->t[0];
+    set(b, 0, 4, 64);
+    ggml_backend_tensor_copy(b->t[0], &alias);
+    negate(b, subject.backend, 0, 1);
+    ggml_backend_synchronize(subject.backend);
+}
+
 static void staged_then_overwritten(Bench *b) {
     set(b, 0, 0, 400);
     set(b, 0, 100, 100);
@@ -281,6 +289,7 @@ static const Behaviour behaviours[] = {
     {"copy-between-backends", copy_between_backends, COMPUTE, F32, {300001}},
     {"staged/then-read", staged_then_read, COMPUTE, F32, {257}},
     {"staged/then-copied", staged_then_copied, COMPUTE, F32, {257}},
+    {"staged/then-copied-to-itself", staged_then_copied_to_itself, COMPUTE, F32, {257}},
     {"staged/then-overwritten", staged_then_overwritten, COMPUTE, F32, {257}},
     {"staged/then-overwritten-by-a-large-write", staged_then_overwritten, COMPUTE, F32, {3000001}},
     {"staged/many-times", staged_many_times, COMPUTE, F32, {1024}},
