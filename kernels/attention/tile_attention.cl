@@ -231,6 +231,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
     if (SHARED_ROWS && !MASKED && !FRESH && !idle) prefetch_step(a, env, &w, steps.first);
     if (!FRESH || idle) await_predecessor(env);
     if (idle) return;
+    if (FRESH) forget_cached(at(env, a->keys.at));
 
     steps.visible = visible_steps(a, env, &w, &steps);
     u32 step = next_step(a, env, &w, &steps), fresh_keys[2] = {0, 0};

@@ -66,6 +66,14 @@ INLINE void await_predecessor(Env env) {
     stamp(env, STAMP_RELEASED);
 }
 
+// For reading, before that call, what a launch that has ended wrote: the unit's cache may hold older bytes. Takes any
+// address in device memory.
+INLINE void forget_cached(const u8 *any) {
+#if DEPENDENT_LAUNCH
+    asm volatile("{.reg .b16 unused; ld.acquire.gpu.global.u8 unused, [%0];}" ::"l"(any) : "memory");
+#endif
+}
+
 INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
     extern __shared__ __align__(1024) u8 dynamic_shared[];
     Env env = {dynamic_shared, 0, stamps, admits_late};

@@ -114,6 +114,7 @@ INLINE void run(const ProductArgs *a, Env env) {
 
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
+    if (EARLY_INPUT) forget_cached(at(env, a->input.x.at));
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
 #if CHOOSES
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);

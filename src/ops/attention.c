@@ -93,7 +93,7 @@ static u64 staged_bytes(const Adapter *adapter, const Node *node) {
     if (!adapter->bulk_copy || !(is_block_format(keys->format) || is_block_format(values->format))) return 0;
     for (const View *v = keys; v <= values; v++)
         if ((v->extent[2] > 1 && v->stride[2] != head_bytes(v)) || (v->offset | v->stride[1] | v->stride[3]) % 16 ||
-            v->extent[1] % KEYS_PER_STEP)
+            v->extent[1] % KEYS_PER_STEP || head_bytes(v) % 2)
             return 0;
     return KEYS_PER_STEP * (staged_pitch(keys) + staged_pitch(values));
 }
@@ -191,18 +191,21 @@ static bool emit_row_attention(Builder *b, const Node *node, const View *queries
     return submit_launch(b, row_grid(b->adapter, node), &args, sizeof args);
 }
 
-// Returns the shared memory that the heads take.
-static u64 absorb_heads(Builder *b, const Node *node, const HeadWork *work, u64 group, AttentionArgs *args) {
+// Of a launch's Fresh, in shared memory.
+static u64 fresh_bytes(const Node *node, u64 group, bool staged) {
+    const u64 key_size = round_up(node->sources[KEYS].extent[0], 32);
+    return group * (2 * key_size + 64) + key_size * (2 + sizeof(float)) +
+           round_up(node->sources[VALUES].extent[0], 64) * 2 + round_up(group, 4) * sizeof(float) +
+           (staged ? sizeof(float[2][LARGEST_TILE_HEAD]) : 0);
+}
+
+static void absorb_heads(Builder *b, const Node *node, const HeadWork *work, AttentionArgs *args) {
     const View *s = node->sources;
     args->first_key_row = (i64)((s[KEYS].offset - work[KEYS].result.offset) / s[KEYS].stride[1]);
     args->first_value_row = (i64)((s[VALUES].offset - work[VALUES].result.offset) / s[VALUES].stride[1]);
     for (int i = KEYS; i <= MASK; i++) reads_early(b, &s[i]);
     for (int i = KEYS; i <= VALUES; i++) reads_early(b, work[i].rows);
     for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
-    const u64 key_size = round_up(s[KEYS].extent[0], 32);
-    return group * (2 * key_size + 64) + key_size * (2 + sizeof(float)) + round_up(s[VALUES].extent[0], 64) * 2 +
-           round_up(group, 4) * sizeof(float) +
-           (staged_bytes(b->adapter, node) ? sizeof(float[2][LARGEST_TILE_HEAD]) : 0);
 }
 
 void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
@@ -238,7 +241,8 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
 
     u64 warps = !shared_rows ? 4 : octets == 1 ? choose_warps(node, staged) : 8;
-    while (warps > 4 && warps * warp_bytes + KIB(12) > adapter->group_shared_bytes) warps /= 2;
+    const u64 heads_bytes = fresh ? fresh_bytes(node, group, staged) : 0;
+    while (warps > 4 && warps * warp_bytes + heads_bytes + KIB(1) > adapter->group_shared_bytes) warps /= 2;
 
     AttentionArgs args = start_attention(b, "tile_attention", node, queries);
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
@@ -263,8 +267,10 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
     constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));
 
-    Grid grid = {.groups = args.groups, .threads = 32 * warps, .shared_bytes = shared_rows ? warps * warp_bytes : 0};
-    if (fresh) grid.shared_bytes += absorb_heads(b, node, fresh, group, &args);
+    Grid grid = {.groups = args.groups,
+                 .threads = 32 * warps,
+                 .shared_bytes = heads_bytes + (shared_rows ? warps * warp_bytes : 0)};
+    if (fresh) absorb_heads(b, node, fresh, &args);
     if (shared_rows && octets == 1 && adapter->dependent_launch) {
         grid.groups = larger(grid.groups, adapter->units);
         make_resident(adapter, ATTENTION_REGISTERS, &grid);

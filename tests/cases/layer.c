@@ -33,6 +33,8 @@ typedef struct Layer {
     enum ggml_type caches[2]; // Of keys and values; F16 unless given.
 } Layer;
 
+static const Architecture narrow_heads = {"narrow-heads", "llama", 256, 96, 16, 16, 256, GGML_ROPE_TYPE_NORMAL};
+
 static const Layer layers[] = {
     {"decode", &llama, {Q4_K, Q6_K, Q6_K}, 1, 0, 4, .flags = SAMPLE},
     {"decode-past-256", &llama, {Q4_K, Q6_K, Q6_K}, 1, 254, 4},
@@ -83,6 +85,7 @@ static const Layer layers[] = {
     {"decode-deep-mixed", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 9000, 2, MIXED, LARGE, .caches = {Q8_0, Q8_0}},
     {"decode-quantized-keys", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 700, 2, .flags = LARGE, .caches = {Q8_0}},
     {"decode-coarse-caches", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 700, 2, .flags = LARGE, .caches = {Q5_1, Q5_0}},
+    {"decode-odd-blocks", &narrow_heads, {F32, F32, F32}, 1, 200, 2, .flags = LARGE, .caches = {Q8_0, GGML_TYPE_MXFP4}},
     {"3-tokens-quantized-cache", &wide_llama, {Q8_0, Q8_0, Q8_0}, 3, 700, 2, .flags = LARGE, .caches = {Q8_0, Q8_0}},
     {"3-tokens", &wide_llama, {Q8_0, Q8_0, Q8_0}, 3, 300, 2, .flags = LARGE},
     {"128-tokens", &wide_llama, {Q4_K, Q6_K, Q4_K}, 128, 0, 1, .flags = LARGE},
