@@ -38,7 +38,7 @@
     ROW(HARDSIGMOID, UNARY,  0, hard_sigmoid(x)) \
     ROW(EXP,         UNARY,  0, exp(x)) \
     ROW(EXPM1,       UNARY,  0, expm1(x)) \
-    ROW(SOFTPLUS,    UNARY,  0, x > 20 ? x : log1p(exp(x))) \
+    ROW(SOFTPLUS,    UNARY,  0, softplus(x)) \
     ROW(FLOOR,       UNARY,  0, floor(x)) \
     ROW(CEIL,        UNARY,  0, ceil(x)) \
     ROW(ROUND,       UNARY,  0, round(x)) \

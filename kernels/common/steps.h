@@ -8,6 +8,13 @@ INLINE float hard_sigmoid(float x) { return fmin(1.0f, fmax(0.0f, (x + 3) / 6));
 INLINE float gelu(float x) { return x * sigmoid(1.59576912f * x * (1 + 0.044715f * x * x)); }
 INLINE float gelu_erf(float x) { return 0.5f * x * (1 + erf(x * 0.70710678f)); }
 
+// Without log1p, whose branches slow the compiler when a product's results repeat them hundreds of times.
+INLINE float softplus(float x) {
+    const float e = fast_exp2(-1.44269504f * fabs(x)), s = fast_divide(e, 2 + e), t = s * s;
+    const float tail = 1.0f / 7 + t * (1.0f / 9 + t * (1.0f / 11));
+    return fmax(x, 0.0f) + 2 * s * (1 + t * (1.0f / 3 + t * (1.0f / 5 + t * tail)));
+}
+
 INLINE u32 step_code(u32 n) {
     return n == 0 ? STEP_0 : n == 1 ? STEP_1 : n == 2 ? STEP_2 : n == 3 ? STEP_3 : n == 4 ? STEP_4 : STEP_5;
 }
