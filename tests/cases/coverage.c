@@ -10,6 +10,7 @@
 
 enum { MAX_NAMES = 256 };
 
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define CHECKED_OPS "op/windows,op/iterations,op/indexer,op/streams,op/gates,op/picks"
 
 typedef struct Name {
@@ -75,11 +76,17 @@ static void strike_out_checks(Missing *missing, const char *cases) {
     setenv("KILN_PLUGIN", subject.plugin_path, true);
     snprintf(command, sizeof command, "GGML_KILN_LOG=info \"${KILN_PLUGIN%%/*}/kiln\" check --only %s 2>&1", cases);
     FILE *log = popen(command, "r"); // NOLINT(cert-env33-c)
-    for (Name word; log && fscanf(log, "%*[^A-Z]%47[A-Z0-9_]", word.text) == 1;) {
-        strike_out(missing, word.text);
+    char line[1024] = "";
+    while (log && fgets(line, sizeof line, log)) {
+        for (const char *at = line; (at = strpbrk(at, CAPITALS)); at += strspn(at, CAPITALS "0123456789_")) {
+            Name word;
+            if (sscanf(at, "%47[A-Z0-9_]", word.text) == 1) {
+                strike_out(missing, word.text);
+            }
+        }
     }
     if (!log || pclose(log)) {
-        report("kiln check --only %s fails", cases);
+        report("kiln check --only %s fails: %s", cases, line);
     }
 }
 

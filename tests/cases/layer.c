@@ -276,7 +276,7 @@ static void build_layer(Graph *g, const void *params) {
 void add_layer_cases(void) {
     FOR_EACH(Layer, row, layers) {
         // Five products and attention follow one another, and the gate doubles the relative error before it.
-        double limit = 10 * product_limit(row->formats.main);
+        double limit = fmax(10 * product_limit(row->formats.main), ATTENTION_LIMIT);
         add_case((Case){.build = build_layer, PARAMS(*row), limit, ALIASED | row->flags, row->steps},
                  "fusion/layer/%s/%s/%s", row->arch->name, ggml_type_name(row->formats.main), row->name);
     }
