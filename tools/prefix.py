@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import platform
 import sys
 
@@ -52,6 +53,7 @@ def main() -> None:
     parser.add_argument("names", nargs="+", choices=PACKAGES)
     for name in parser.parse_args().names:
         install(name)
+    os._exit(0)  # rattler's threads may still hold Python objects, and then crash an interpreter that shuts down
 
 
 if __name__ == "__main__":
