@@ -157,22 +157,23 @@ static void weights_in(Sheet *s, Format format) {
 }
 
 static const Case CASES[] = {
-    {"op/elementwise", elementwise, FORMAT_F16, HALVES},
-    {"op/rows", rows, FORMAT_F32, EXACT},
-    {"op/reductions", reductions, FORMAT_F32, EXACT},
-    {"op/sort", sort, FORMAT_F32, 0},
-    {"op/windows", windows, FORMAT_F32, EXACT},
-    {"op/recurrence", recurrence, FORMAT_F32, EXACT},
-    {"op/iterations", iterations, FORMAT_F32, EXACT},
-    {"op/indexer", indexer, FORMAT_F16, HALVES},
-    {"op/streams", streams, FORMAT_F32, EXACT},
-    {"op/gates", gates, FORMAT_F32, EXACT},
-    {"op/picks", picks, FORMAT_F32, EXACT},
-    {"op/rotations", rotations, FORMAT_F32, EXACT},
-    {"attention/F16", attention, FORMAT_F16, HALVES},
-    {"attention/Q8_0", attention, FORMAT_Q8_0, HALVES},
-    {"layer/feed-forward", feed_forward, FORMAT_Q4_K, BYTES},
-    {"layer/experts", experts, FORMAT_Q4_K, BYTES},
+    {"op/elementwise", elementwise, FORMAT_F16, HALVES, 1},
+    {"op/rows", rows, FORMAT_F32, EXACT, 1},
+    {"op/reductions", reductions, FORMAT_F32, EXACT, 1},
+    {"op/sort", sort, FORMAT_F32, 0, 1},
+    {"op/windows", windows, FORMAT_F32, EXACT, 1},
+    {"op/recurrence", recurrence, FORMAT_F32, EXACT, 1},
+    {"op/iterations", iterations, FORMAT_F32, EXACT, 1},
+    {"op/indexer", indexer, FORMAT_F16, HALVES, 1},
+    {"op/streams", streams, FORMAT_F32, EXACT, 1},
+    {"op/gates", gates, FORMAT_F32, EXACT, 1},
+    {"op/picks", picks, FORMAT_F32, EXACT, 1},
+    {"op/rotations", rotations, FORMAT_F32, EXACT, 1},
+    {"op/replay", reductions, FORMAT_F32, EXACT, 8},
+    {"attention/F16", attention, FORMAT_F16, HALVES, 1},
+    {"attention/Q8_0", attention, FORMAT_Q8_0, HALVES, 1},
+    {"layer/feed-forward", feed_forward, FORMAT_Q4_K, BYTES, 1},
+    {"layer/experts", experts, FORMAT_Q4_K, BYTES, 1},
 };
 
 bool case_at(size_t index, Case *found) {
@@ -183,7 +184,8 @@ bool case_at(size_t index, Case *found) {
         *found = (Case){"", weights_in, format,
                         is_block_format(format) ? BYTES
                         : format == FORMAT_F32  ? EXACT
-                                                : HALVES};
+                                                : HALVES,
+                        1};
         snprintf(found->name, sizeof found->name, "format/%s", format_name(format));
         return true;
     }

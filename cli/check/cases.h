@@ -10,6 +10,7 @@ typedef struct {
     void (*build)(Sheet *, Format);
     Format format;
     double most_error; // squared, as a share of the squared values
+    u32 runs;          // only the last counts
 } Case;
 
 // False past the last.

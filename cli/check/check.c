@@ -42,8 +42,9 @@ static double error_of(Device *device, const Case *c, bool unchecked[OP_COUNT]) 
     if (sheet_open(&s, device, CASE_BYTES)) {
         c->build(&s, c->format);
         Sheet actual = {.host = allocate_zeroed(s.used, 1)};
-        if (actual.host && sheet_upload(&s) && sheet_compute(&s, 1) &&
-            buffer_read(s.buffer, NULL, 0, actual.host, s.used)) {
+        bool ok = actual.host;
+        for (u32 run = 0; ok && run < c->runs; run++) ok = sheet_upload(&s) && sheet_compute(&s, 1);
+        if (ok && buffer_read(s.buffer, NULL, 0, actual.host, s.used)) {
             compute_reference(&s);
             error = compare(&s, &actual);
         }

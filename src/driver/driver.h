@@ -38,6 +38,7 @@ typedef struct {
     bool dependent_launch; // a kernel can start before its predecessor ends
     bool bulk_copy, wgmma;
     bool reads_pinned; // kernels can address pinned host memory
+    bool zero_copy;    // buffers lie in the host's memory
     Crowd crowd;       // set by runtime/tuning.c
 } Adapter;
 
@@ -102,6 +103,10 @@ struct Driver {
     bool (*read)(Queue *, const Memory *, u64 offset, void *data, u64 size);
     bool (*copy)(Queue *, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size);
     bool (*fill)(Queue *, const Memory *, u64 offset, u8 value, u64 size);
+
+    // Only for an adapter with `zero_copy`. Waits for the queue, and returns the bytes, all of which must be written.
+    void *(*map)(Queue *, const Memory *, u64 offset, u64 size);
+    bool (*unmap)(Queue *, const Memory *, void *bytes);
 
     // Optional. Whether the first one's queues can now copy into the other's memory, and each wait for the other's
     // events.

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "driver/opencl_api.h"
+#include "driver/opencl_command_buffers.h"
 #include "trace/trace.h"
 
 #define FLUSH_INTERVAL 8 // launches; a device starts on them only when they are flushed
+#define SETTLED_RUNS 2   // of a recording without a change, after which a command buffer is worth making
 
 struct Queue {
     OpenclDevice *device;
@@ -18,16 +19,11 @@ struct Event {
     cl_event marker;
 };
 
-typedef struct {
-    cl_kernel kernel;
-    size_t groups, threads;
-    cl_event event;
-} Recorded;
-
 struct Recording {
     Queue *queue;
     bool timed;    // by events
     cl_mem stamps; // or else by the kernels: a LaunchTimes for each
+    u64 unchanged_runs;
     size_t count;
     Recorded launches[];
 };
@@ -55,10 +51,13 @@ static bool open_device(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     device->stamps = kernels_stamp_times(adapter) && trace_is_on();
     cl_int status = CL_SUCCESS;
-    cl_context_properties platform[3] = {CL_CONTEXT_PLATFORM}; // without it, which one is up to the loader
-    if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform[1], NULL))
-        return false;
-    if (!device->context) device->context = cl.clCreateContext(platform, 1, &device->id, NULL, NULL, &status);
+    cl_platform_id platform;
+    if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL)) return false;
+    const cl_context_properties named[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform,
+                                           0}; // or a loader picks
+    if (!device->context) device->context = cl.clCreateContext(named, 1, &device->id, NULL, NULL, &status);
+    if (!device->command_buffers && !trace_is_on())
+        device->command_buffers = find_command_buffers(platform, device->id);
     if (succeeded(status, "clCreateContext") && !device->own_queue) device->own_queue = new_handle(device);
     return device->own_queue;
 }
@@ -76,8 +75,8 @@ static bool drain(Adapter *adapter) {
 static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
     OpenclDevice *device = adapter->state;
     cl_int status;
-    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | (pinned ? CL_MEM_ALLOC_HOST_PTR : 0), size,
-                                      NULL, &status);
+    const cl_mem_flags place = pinned || adapter->zero_copy ? CL_MEM_ALLOC_HOST_PTR : 0;
+    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | place, size, NULL, &status);
     if (status) return false;
     *memory = (Memory){.handle = handle, .size = size};
     if (pinned)
@@ -97,6 +96,7 @@ static void release(Adapter *adapter, Memory *memory) {
         cl.clEnqueueUnmapMemObject(device->own_queue, memory->handle, memory->host, 0, NULL, NULL);
         cl.clFinish(device->own_queue);
     } else {
+        drop_command_buffers(device->command_buffers, NULL);
         device->allocated -= memory->size;
     }
     cl.clReleaseMemObject(memory->handle);
@@ -148,6 +148,17 @@ static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 s
     const u32 word = value * 0x01010101u;
     return !size || CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset,
                          size, 0, NULL, NULL);
+}
+
+static void *map(Queue *queue, const Memory *memory, u64 offset, u64 size) {
+    cl_int status;
+    void *bytes = cl.clEnqueueMapBuffer(queue->handle, memory->handle, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, offset,
+                                        size, 0, NULL, NULL, &status);
+    return succeeded(status, "clEnqueueMapBuffer") ? bytes : NULL;
+}
+
+static bool unmap(Queue *queue, const Memory *memory, void *bytes) {
+    return CALL(clEnqueueUnmapMemObject, queue->handle, memory->handle, bytes, 0, NULL, NULL);
 }
 
 static Event *create_event(Adapter *adapter) {
@@ -284,7 +295,14 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
     return ok;
 }
 
+static void note_change(Recording *recording) {
+    if (recording->unchanged_runs > SETTLED_RUNS)
+        drop_command_buffers(recording->queue->device->command_buffers, recording->launches);
+    recording->unchanged_runs = 0;
+}
+
 static void discard(Recording *recording) {
+    note_change(recording);
     for (Recorded *r = recording->launches; r < recording->launches + recording->count; r++) {
         forget(&r->event);
         if (r->kernel) cl.clReleaseKernel(r->kernel);
@@ -294,6 +312,7 @@ static void discard(Recording *recording) {
 }
 
 static bool amend(Recording *recording, size_t index, const Launch *launch) {
+    note_change(recording);
     return set_arguments(&recording->launches[index], launch);
 }
 
@@ -319,10 +338,14 @@ static Recording *record(Queue *queue, const Launch *launches, size_t count, boo
 }
 
 static bool replay(Recording *recording) {
-    bool ok = !recording->stamps || fill(recording->queue, &(Memory){.handle = recording->stamps}, 0, 0,
-                                         recording->count * sizeof(LaunchTimes));
+    Queue *queue = recording->queue;
+    if (++recording->unchanged_runs > SETTLED_RUNS &&
+        enqueue_command_buffer(queue->device->command_buffers, queue->handle, recording->launches, recording->count))
+        return CALL(clFlush, queue->handle);
+    bool ok = !recording->stamps ||
+              fill(queue, &(Memory){.handle = recording->stamps}, 0, 0, recording->count * sizeof(LaunchTimes));
     for (size_t i = 0; ok && i < recording->count; i++)
-        ok = enqueue(recording->queue, &recording->launches[i], recording->timed, i, recording->count);
+        ok = enqueue(queue, &recording->launches[i], recording->timed, i, recording->count);
     return ok;
 }
 
@@ -373,6 +396,8 @@ const Driver OPENCL_DRIVER = {
     .read = read_memory,
     .copy = copy,
     .fill = fill,
+    .map = map,
+    .unmap = unmap,
     .create_event = create_event,
     .destroy_event = destroy_event,
     .record_event = record_event,

@@ -17,7 +17,8 @@
     ROW(clEnqueueMarkerWithWaitList) ROW(clEnqueueBarrierWithWaitList) ROW(clWaitForEvents) ROW(clReleaseEvent) \
     ROW(clGetEventProfilingInfo) ROW(clCreateProgramWithSource) ROW(clCreateProgramWithBinary) ROW(clBuildProgram) \
     ROW(clGetProgramInfo) ROW(clGetProgramBuildInfo) ROW(clReleaseProgram) ROW(clCreateKernel) ROW(clReleaseKernel) \
-    ROW(clGetKernelWorkGroupInfo) ROW(clSetKernelArg) ROW(clEnqueueNDRangeKernel)
+    ROW(clGetKernelWorkGroupInfo) ROW(clSetKernelArg) ROW(clEnqueueNDRangeKernel) \
+    ROW(clGetExtensionFunctionAddressForPlatform)
 // clang-format on
 
 #define OPENCL_POINTER(name) __typeof__(name) *name;
@@ -27,6 +28,8 @@ typedef struct {
 
 extern OpenclApi cl;
 
+typedef struct CommandBuffers CommandBuffers;
+
 // An adapter's state.
 typedef struct {
     cl_device_id id;
@@ -35,10 +38,17 @@ typedef struct {
     bool reports_free_memory;   // as AMD's driver does
     bool stamps;                // kernels time themselves, for the trace
     const char *build_options;
+    CommandBuffers *command_buffers; // may be NULL
     _Atomic u64 allocated;
     Mutex mutex;
     LIST(cl_command_queue) queues;
 } OpenclDevice;
+
+// Zero if the device does not answer. Any integer up to 64 bits.
+u64 opencl_number(cl_device_id id, cl_device_info query);
+
+// The caller frees it. A zero follows the last byte.
+void *opencl_answer(cl_device_id id, cl_device_info query, size_t *size);
 
 size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reason_size);
 u64 opencl_free_memory(Adapter *adapter);

@@ -19,15 +19,13 @@ enum {
 
 OpenclApi cl;
 
-// Zero if the device does not answer. Any integer up to 64 bits.
-static u64 number(cl_device_id id, cl_device_info query) {
+u64 opencl_number(cl_device_id id, cl_device_info query) {
     u64 value = 0;
     cl.clGetDeviceInfo(id, query, sizeof value, &value, NULL);
     return value;
 }
 
-// The caller frees it. A zero follows the last byte.
-static void *answer(cl_device_id id, cl_device_info query, size_t *size) {
+void *opencl_answer(cl_device_id id, cl_device_info query, size_t *size) {
     *size = 0;
     cl.clGetDeviceInfo(id, query, 0, NULL, size);
     void *bytes = allocate_zeroed(*size + 1, 1);
@@ -37,7 +35,7 @@ static void *answer(cl_device_id id, cl_device_info query, size_t *size) {
 
 static void copy_text(cl_device_id id, cl_device_info query, char *to, size_t to_size) {
     size_t size;
-    char *text = answer(id, query, &size);
+    char *text = opencl_answer(id, query, &size);
     snprintf(to, to_size, "%s", text ? text : "");
     free(text);
 }
@@ -56,7 +54,7 @@ static void find_intel_units(cl_device_id id, const char *extensions, Adapter *a
         !has_extension(extensions, "cl_intel_required_subgroup_size"))
         return;
     size_t bytes, widths = 0;
-    size_t *sizes = answer(id, INTEL_SUBGROUP_SIZES, &bytes);
+    size_t *sizes = opencl_answer(id, INTEL_SUBGROUP_SIZES, &bytes);
     for (size_t i = 0; sizes && sizes[0] && i < bytes / sizeof *sizes; i++) widths |= sizes[i] & (8 | 16 | 32 | 64);
     free(sizes);
     const u32 least = (u32)(widths & -widths);
@@ -69,7 +67,7 @@ static void find_intel_units(cl_device_id id, const char *extensions, Adapter *a
 // AMD's driver gives the architecture only as the device's name, as in gfx90a:xnack-.
 static void find_amd_units(cl_device_id id, const char *extensions, Adapter *a) {
     if (!has_extension(extensions, "cl_amd_device_attribute_query") || strncmp(a->name, "gfx", 3) != 0) return;
-    const u64 width = number(id, AMD_WAVE_WIDTH);
+    const u64 width = opencl_number(id, AMD_WAVE_WIDTH);
     if (width != 32 && width != 64) return;
     a->amd = (u32)strtoul(a->name + 3, NULL, 16), a->subgroup_width = (u32)width;
     a->wmma = a->amd >= 0x1100 && a->amd <= 0x1201 && width == 32;
@@ -81,7 +79,7 @@ static void find_amd_units(cl_device_id id, const char *extensions, Adapter *a) 
 static bool miscompiles_barriers(cl_device_id id) {
     char version[256];
     copy_text(id, CL_DEVICE_VERSION, version, sizeof version);
-    return number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU && strcasestr(version, "pocl");
+    return opencl_number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU && strcasestr(version, "pocl");
 }
 
 // Calling an older driver for what it lacks crashes. Kernels need 64-bit integers, which only the full profile
@@ -91,19 +89,19 @@ static bool is_usable(cl_device_id id) {
     copy_text(id, CL_DEVICE_VERSION, version, sizeof version);
     copy_text(id, CL_DEVICE_PROFILE, profile, sizeof profile);
     size_t size;
-    size_t *widths = answer(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, &size);
-    char *extensions = answer(id, CL_DEVICE_EXTENSIONS, &(size_t){0});
+    size_t *widths = opencl_answer(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, &size);
+    char *extensions = opencl_answer(id, CL_DEVICE_EXTENSIONS, &(size_t){0});
     const bool able = widths && size && extensions &&
-                      smaller(widths[0], number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE)) >= 256 &&
+                      smaller(widths[0], opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE)) >= 256 &&
                       (strcmp(profile, "EMBEDDED_PROFILE") != 0 || has_extension(extensions, "cles_khr_int64"));
     free(widths), free(extensions);
-    return able && strverscmp(version, "OpenCL 1.2") >= 0 && number(id, CL_DEVICE_AVAILABLE) &&
-           number(id, CL_DEVICE_COMPILER_AVAILABLE) && number(id, CL_DEVICE_ENDIAN_LITTLE);
+    return able && strverscmp(version, "OpenCL 1.2") >= 0 && opencl_number(id, CL_DEVICE_AVAILABLE) &&
+           opencl_number(id, CL_DEVICE_COMPILER_AVAILABLE) && opencl_number(id, CL_DEVICE_ENDIAN_LITTLE);
 }
 
 static bool describe(cl_device_id id, Adapter *a) {
     size_t size;
-    char *extensions = is_usable(id) ? answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
+    char *extensions = is_usable(id) ? opencl_answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
     OpenclDevice *device = extensions ? NEW(OpenclDevice) : NULL;
     if (!device) {
         free(extensions);
@@ -114,19 +112,21 @@ static bool describe(cl_device_id id, Adapter *a) {
                        .mutex = MUTEX_INITIALIZER,
                        .build_options = miscompiles_barriers(id) ? BUILD_OPTIONS " -cl-opt-disable" : BUILD_OPTIONS,
                        .reports_free_memory = has_extension(extensions, "cl_amd_device_attribute_query")};
-    const u64 capability = has_extension(extensions, "cl_nv_device_attribute_query")
-                               ? 10 * number(id, NVIDIA_CAPABILITY_MAJOR) + number(id, NVIDIA_CAPABILITY_MINOR)
-                               : 0;
+    const u64 capability =
+        has_extension(extensions, "cl_nv_device_attribute_query")
+            ? 10 * opencl_number(id, NVIDIA_CAPABILITY_MAJOR) + opencl_number(id, NVIDIA_CAPABILITY_MINOR)
+            : 0;
     const u32 ptx = capability >= 61 ? (u32)capability : 0; // the first with a dot product of bytes
-    const u32 shared = (u32)smaller(number(id, CL_DEVICE_LOCAL_MEM_SIZE), KIB(128)) - 64; // compilers keep a few bytes
+    const u32 shared =
+        (u32)smaller(opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE), KIB(128)) - 64; // compilers keep a few bytes
     *a = (Adapter){.driver = &OPENCL_DRIVER,
                    .state = device,
-                   .is_cpu = number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU,
-                   .is_integrated = number(id, CL_DEVICE_HOST_UNIFIED_MEMORY),
-                   .memory = number(id, CL_DEVICE_GLOBAL_MEM_SIZE),
-                   .largest_allocation = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-                   .units = (u32)number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
-                   .max_threads = (u32)number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                   .is_cpu = opencl_number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU,
+                   .is_integrated = opencl_number(id, CL_DEVICE_HOST_UNIFIED_MEMORY),
+                   .memory = opencl_number(id, CL_DEVICE_GLOBAL_MEM_SIZE),
+                   .largest_allocation = opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+                   .units = (u32)opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+                   .max_threads = (u32)opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                    .group_shared_bytes = shared,
                    .unit_shared_bytes = shared,
                    .ptx = ptx,
@@ -137,6 +137,7 @@ static bool describe(cl_device_id id, Adapter *a) {
     find_amd_units(id, extensions, a);
     a->subgroups = ptx || a->subgroup_width >= 32;
     a->halves = a->subgroup_width && !a->is_cpu && has_extension(extensions, "cl_khr_fp16");
+    a->zero_copy = a->is_integrated && !a->is_cpu && !device->reports_free_memory; // AMD's has memory set aside
     cl_uint pci[4];
     if (has_extension(extensions, "cl_khr_pci_bus_info") &&
         !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))

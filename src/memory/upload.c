@@ -42,11 +42,18 @@ static bool has_slots(Heap *heap, Uploader *u) {
     return u->has_slots = ok;
 }
 
+static bool write_in_place(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size) {
+    void *bytes = heap->driver->map(queue, memory, offset, size);
+    if (bytes) copy_in_parallel(bytes, data, size);
+    return bytes && heap->driver->unmap(queue, memory, bytes);
+}
+
 bool upload(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
     const bool has_link = !heap->adapter->is_integrated || heap->adapter->is_cpu; // a CPU stands in for a card
     Uploader *u = uploader_of(heap);
-    const bool pinned = u && is_pinned(u, data);
-    if (!u || pinned || size < SMALLEST_UPLOAD || !has_link || !has_slots(heap, u))
+    const bool pinned = u && is_pinned(u, data), large = u && !pinned && size >= SMALLEST_UPLOAD;
+    if (large && heap->adapter->zero_copy) return write_in_place(heap, queue, memory, offset, data, size);
+    if (!large || !has_link || !has_slots(heap, u))
         return heap->driver->write(queue, memory, offset, data, size, lasting || pinned);
     const Driver *driver = heap->driver;
     for (u64 start = 0; start < size; start += SLOT_BYTES) {

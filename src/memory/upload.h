@@ -1,5 +1,6 @@
 // Drivers upload ordinary memory through one thread's copy into pinned memory, at a fraction of the link's rate. So
-// large uploads are copied by several threads, into pinned slots of Kiln's own. The caller holds the lock.
+// large uploads are copied by several threads, into pinned slots of Kiln's own, or on an integrated GPU straight into
+// the buffer. The caller holds the lock.
 #pragma once
 
 #include "memory/heap.h"

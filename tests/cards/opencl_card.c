@@ -2,7 +2,8 @@
 // the card's kernels, and they run on the models in instructions.h. The loader finds it through OPENCL_LAYERS.
 //   KILN_STAND_IN_CARD     the card to be, such as dg2
 //   KILN_STAND_IN_FAULT    "shuffle" or "multiply": that instruction is wrong; "build": the first kernel does not
-//                          compile; "cramped": it is limited to work-groups of 16
+//                          compile; "cramped": it is limited to work-groups of 16; "commands": no command buffer can be
+//                          enqueued
 //   KILN_STAND_IN_SOURCES  a folder that receives each kernel's source and options; then nothing runs
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
@@ -24,14 +25,15 @@ static const struct Card {
     cl_uint wave, units;
     size_t group_size;
     cl_ulong local_bytes, largest_allocation;
+    cl_bool integrated;
 } CARDS[] = {
-    {"tgllp", INTEL, {8, 16, 32}, 0, 96, 512, KIB(64), MIB(4096) - KIB(8)},
-    {"dg2", XMX, {8, 16, 32}, 0, 512, 1024, KIB(64), MIB(4096) - KIB(8)},
-    {"pvc", XMX, {16, 32}, 0, 1024, 1024, KIB(128), MIB(4096) - KIB(8)},
-    {"gfx90a", AMD, {0}, 64, 104, 256, KIB(64), MIB(8192)},
-    {"gfx1100", AMD, {0}, 32, 48, 256, KIB(64), MIB(8192)},
-    {"gfx1201", AMD, {0}, 32, 32, 256, KIB(64), MIB(8192)},
-    {"least", "", {0}, 0, 2, 256, KIB(32), MIB(128)}, // what Kiln asks of any device
+    {"tgllp", INTEL, {8, 16, 32}, 0, 96, 512, KIB(64), MIB(4096) - KIB(8), CL_TRUE},
+    {"dg2", XMX, {8, 16, 32}, 0, 512, 1024, KIB(64), MIB(4096) - KIB(8), CL_FALSE},
+    {"pvc", XMX, {16, 32}, 0, 1024, 1024, KIB(128), MIB(4096) - KIB(8), CL_FALSE},
+    {"gfx90a", AMD, {0}, 64, 104, 256, KIB(64), MIB(8192), CL_FALSE},
+    {"gfx1100", AMD, {0}, 32, 48, 256, KIB(64), MIB(8192), CL_FALSE},
+    {"gfx1201", AMD, {0}, 32, 32, 256, KIB(64), MIB(8192), CL_FALSE},
+    {"least", "", {0}, 0, 2, 256, KIB(32), MIB(128), CL_FALSE}, // what Kiln asks of any device
 };
 
 static const struct Card *card;
@@ -51,10 +53,9 @@ static cl_int give(const void *value, size_t size, size_t room, void *to, size_t
 
 static cl_int device_info(cl_device_id id, cl_device_info query, size_t room, void *to, size_t *size_to) {
     static const cl_device_type GPU = CL_DEVICE_TYPE_GPU;
-    static const cl_bool DISCRETE = CL_FALSE;
     switch (query) {
     case CL_DEVICE_TYPE: return GIVE(GPU);
-    case CL_DEVICE_HOST_UNIFIED_MEMORY: return GIVE(DISCRETE);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY: return GIVE(card->integrated);
     case CL_DEVICE_NAME: return GIVE_TEXT(card->name);
     case CL_DRIVER_VERSION: return GIVE_TEXT(version);
     case CL_DEVICE_EXTENSIONS: return GIVE_TEXT(card->extensions);
@@ -126,6 +127,20 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     return NULL;
 }
 
+// An integrated card refuses what should have been written in place.
+static cl_int write_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t size,
+                           const void *data, cl_uint waits, const cl_event *list, cl_event *done) {
+    if (card->integrated && size >= MIB(1)) return CL_INVALID_OPERATION;
+    return runtime.clEnqueueWriteBuffer(queue, memory, blocks, offset, size, data, waits, list, done);
+}
+
+static cl_int refuse(void) { return CL_OUT_OF_RESOURCES; }
+
+static void *extension_function(cl_platform_id platform, const char *name) {
+    if (!strcmp(fault, "commands") && !strcmp(name, "clEnqueueCommandBufferKHR")) return (void *)refuse;
+    return runtime.clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     if (!value && size > card->local_bytes) return CL_OUT_OF_RESOURCES;
     return sources ? CL_SUCCESS : runtime.clSetKernelArg(kernel, index, size, value);
@@ -166,6 +181,7 @@ EXPORT cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *next, cl_uint *o
     own.clGetDeviceInfo = device_info, own.clCreateProgramWithSource = create_program;
     own.clBuildProgram = build_program, own.clGetKernelWorkGroupInfo = group_info;
     own.clCreateBuffer = create_buffer, own.clSetKernelArg = set_argument, own.clEnqueueNDRangeKernel = enqueue;
+    own.clEnqueueWriteBuffer = write_buffer, own.clGetExtensionFunctionAddressForPlatform = extension_function;
     *table = &own;
     return CL_SUCCESS;
 }

@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from stand_ins import card, check, run
+from stand_ins import SUITE, card, check, run
 from tools.paths import KILN
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the stand-in needs Intel's CPU runtime")
@@ -27,6 +27,20 @@ def test_card(name, width, tier, cases):
     report, log = check(card(name) | {"GGML_KILN_TEST": "no-trial"}, cases)
     assert report["passed"], (report["cases"], log)
     assert (report["device"]["subgroup_size"], report["last_tier"]) == (width, tier)
+
+
+def test_an_integrated_card_is_written_in_place():
+    cases = ["backend/async-pieces/weights", "backend/events", "backend/staged/then-overwritten-by-a-large-write"]
+    done = run(card("tgllp"), SUITE, *cases)
+    assert f" {len(cases)} passed, 0 failed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("fault", ["", "commands"])
+def test_replay_takes_a_command_buffer_or_does_without(fault):
+    report, log = check(card("least") | {"KILN_STAND_IN_FAULT": fault, "GGML_KILN_LOG": "debug"}, "op/replay")
+    assert report["passed"], (report["cases"], log)
+    assert log.count("a command buffer of") == 1
+    assert log.count("launches go one by one") == bool(fault)
 
 
 def faulty(fault, cache):

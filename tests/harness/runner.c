@@ -251,7 +251,7 @@ static void check_run(Step *s, int run) {
 
 static int count_runs(const Step *s) {
     const Case *test = s->runner->test;
-    return test->runs ? test->runs : s->spread ? 1 : s->runner->scheduler ? 1 + (s->g.step % 4 == 2) : 3;
+    return test->runs ? test->runs : s->spread ? 1 : s->runner->scheduler ? 1 + (s->g.step % 4 == 2) : 4;
 }
 
 static void compute_and_check(Step *s) {

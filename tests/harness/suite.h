@@ -53,7 +53,7 @@ typedef struct Case {
     double limit; // NMSE: the squared error over the squared reference. Zero demands equal values.
     unsigned flags;
     int steps; // How many graphs to build in turn over the same weights and state. Zero means one.
-    int runs;  // How often each is computed. Zero means three: a plan is launched directly, recorded, and replayed.
+    int runs;  // How often each is computed. Zero means four, of which the last is a replay.
     char name[120];
 } Case;
 
