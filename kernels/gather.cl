@@ -1,4 +1,6 @@
-// Ops whose every result is a function of its place and a few values of the sources x to w. A thread has one result.
+// Ops whose every result is a function of its place and a few values of the sources x to w.
+// A thread has RUN results, spread evenly along one row: they share the work of finding it, and neighbours stay
+// adjacent.
 #include "args/gather.h"
 #include "common/place.h"
 #include "formats/values.h"
@@ -91,7 +93,7 @@ INLINE float unscaled(const GatherArgs *a, u32 d, float position) {
 
 INLINE u32 clamped_to_x(const GatherArgs *a, u32 d, i32 i) { return min((u32)max(i, 0), a->x_extent[d] - 1); }
 INLINE u32 nearest_index(const GatherArgs *a, u32 d, u32 i) {
-    return a->numbers[d] == 1 ? i : clamped_to_x(a, d, (i32)unscaled(a, d, (float)i));
+    return clamped_to_x(a, d, (i32)unscaled(a, d, (float)i));
 }
 
 INLINE float nearest(const GatherArgs *a, Env env, Place place) {
@@ -223,15 +225,27 @@ INLINE float adam(const GatherArgs *a, Env env, Place place) {
     return stepped(a, env, place, mean / (spread + setting(a, env, ADAM_EPSILON)));
 }
 
+INLINE float result_at(const GatherArgs *a, Env env, Place place) {
+#define GATHER_CASE(name, function)                                                                                    \
+    if (KIND == GATHER_##name) return function(a, env, place);
+    GATHER_KINDS(GATHER_CASE)
+    return 0;
+}
+
 INLINE void run(const GatherArgs *a, Env env) {
-    const u32 n = group_index() * THREADS + thread_index();
-    Place place = row_place(n / a->extent[0], a->extent);
-    place.i[0] = n % a->extent[0];
+    const u32 n = group_index() * THREADS + thread_index(), lanes = divide_up(a->extent[0], RUN);
+    Place place = row_place(n / lanes, a->extent);
     await_predecessor(env);
     if (n >= a->count) return;
-#define GATHER_CASE(name, function)                                                                                    \
-    if (KIND == GATHER_##name) store_dense(RESULT_FORMAT, element_at(env, &a->result, place), function(a, env, place));
-    GATHER_KINDS(GATHER_CASE)
+    // Past the row's end a thread repeats its first result, since a branch would keep the results from sharing work.
+    Place places[RUN];
+    float v[RUN];
+    UNROLLED(i, RUN) {
+        places[i] = place;
+        places[i].i[0] = n % lanes + (n % lanes + i * lanes < a->extent[0] ? i * lanes : 0);
+        v[i] = result_at(a, env, places[i]);
+    }
+    UNROLLED(i, RUN) store_dense(RESULT_FORMAT, element_at(env, &a->result, places[i]), v[i]);
 }
 
 KERNEL(GatherArgs, run)

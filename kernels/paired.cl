@@ -62,7 +62,7 @@ INLINE void pass_back(const PairedArgs *a, Env env, Rows rows) {
 }
 
 INLINE void run(const PairedArgs *a, Env env) {
-    const Place place = team_row(a->extent);
+    const Place place = row_place(team_index(), a->extent);
     const Rows rows = {element_at(env, &a->x, place), element_at(env, &a->y, place), element_at(env, &a->result, place),
                        thread_index() % TEAM, place.i[3] < a->extent[3] ? a->extent[0] : 0};
     await_predecessor(env);

@@ -13,12 +13,15 @@
 #define HELD (TEAM == 32 ? 8 : 4)
 #define IN_BATCHES _Pragma("unroll 4")
 #endif
-#define ONE_RESULT (KIND == ROWS_SUM || KIND == ROWS_MEAN || KIND == ROWS_ARGMAX)
+#define ONE_RESULT (KIND >= ROWS_SUM)
+#define CENTRED (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM || KIND == ROWS_ARGMAX)
+#define CENTRE_BY (KIND == ROWS_NORM ? SUM : MAXIMUM)
+#define TOTAL_BY (KIND == ROWS_ARGMAX ? MAXIMUM : SUM)
 
 typedef struct {
     GLOBAL const u8 *values, *mask;
     float slope, held[HELD];
-    u32 first, length;
+    u32 first, end;
 } Row;
 
 INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
@@ -30,19 +33,58 @@ INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
 
 #define FOR_EACH_VALUE(statement)                                                                                      \
     UNROLLED(n, HELD) {                                                                                                \
-        const u32 i = row.first + n * TEAM;                                                                            \
-        const float v = row.held[n];                                                                                   \
-        if (i < row.length) statement;                                                                                 \
+        const u32 i = row->first + n * TEAM;                                                                           \
+        const float v = row->held[n];                                                                                  \
+        if (i < row->end) statement;                                                                                   \
     }                                                                                                                  \
-    IN_BATCHES for (u32 i = row.first + HELD * TEAM; i < row.length; i += TEAM) {                                      \
-        const float v = load_row_value(a, &row, i);                                                                    \
+    IN_BATCHES for (u32 i = row->first + HELD * TEAM; i < row->end; i += TEAM) {                                       \
+        const float v = load_row_value(a, row, i);                                                                     \
         statement;                                                                                                     \
     }
 
-// What is summed over a row, after `centre` has been found.
-INLINE float summand(float v, float centre) {
+// What goes into the total, once the centre has been found. Among equal maxima the host takes the last.
+INLINE float term(float v, u32 i, float centre) {
     if (KIND == ROWS_SOFT_MAX) return exp(v - centre);
-    return KIND == ROWS_SUM || KIND == ROWS_MEAN ? v : (v - centre) * (v - centre);
+    if (KIND == ROWS_ARGMAX) return v == centre ? (float)i : 0;
+    return ONE_RESULT ? v : (v - centre) * (v - centre);
+}
+
+INLINE Summary summarize(const RowsArgs *a, Env env, const Row *row, u32 count, float sink) {
+    Summary s = {CENTRED && CENTRE_BY == MAXIMUM ? sink : 0, 0};
+    if (CENTRED) {
+        FOR_EACH_VALUE(s.centre = combine(CENTRE_BY, s.centre, v))
+        s.centre = reduce_team(env, CENTRE_BY, 0, s.centre);
+        if (KIND == ROWS_NORM) s.centre /= (float)count;
+    }
+    FOR_EACH_VALUE(s.total = combine(TOTAL_BY, s.total, term(v, i, s.centre)))
+    s.total = reduce_team(env, TOTAL_BY, 1, s.total);
+    return s;
+}
+
+INLINE u32 values_in(const RowsArgs *a, u32 piece) {
+    return min(a->piece_length, a->extent[0] - piece * a->piece_length);
+}
+
+// The piece's total, had it been taken about the row's centre. A piece that is wholly masked has none.
+INLINE float recentred(Summary piece, u32 count, float centre) {
+    if (KIND == ROWS_SOFT_MAX) return piece.centre == -INFINITY ? 0 : piece.total * exp(piece.centre - centre);
+    if (KIND == ROWS_ARGMAX) return piece.centre == centre ? piece.total : 0;
+    return piece.total + (KIND == ROWS_NORM ? (float)count * term(piece.centre, 0, centre) : 0);
+}
+
+INLINE Summary join_summaries(const RowsArgs *a, Env env, GLOBAL const Summary *pieces, u32 count) {
+    Summary s = {CENTRED && CENTRE_BY == MAXIMUM ? -INFINITY : 0, 0};
+    if (CENTRED) {
+        for (u32 n = thread_index() % TEAM; n < count; n += TEAM)
+            s.centre =
+                combine(CENTRE_BY, s.centre, pieces[n].centre * (KIND == ROWS_NORM ? (float)values_in(a, n) : 1));
+        s.centre = reduce_team(env, CENTRE_BY, 0, s.centre);
+        if (KIND == ROWS_NORM) s.centre /= (float)a->extent[0];
+    }
+    for (u32 n = thread_index() % TEAM; n < count; n += TEAM)
+        s.total = combine(TOTAL_BY, s.total, recentred(pieces[n], values_in(a, n), s.centre));
+    s.total = reduce_team(env, TOTAL_BY, 1, s.total);
+    return s;
 }
 
 INLINE StepOperands load_operands(const RowsArgs *a, Env env, Place place, u32 i) {
@@ -61,57 +103,52 @@ INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, StepOpe
 }
 
 INLINE void run(const RowsArgs *a, Env env) {
-    const Place place = team_row(a->extent);
+    const bool reads_values = PASS != PASS_FINISH || !ONE_RESULT, stores_values = PASS != PASS_SUMMARIZE && !ONE_RESULT;
+    const u32 teams = PASS != PASS_WHOLE && reads_values ? a->pieces : 1, piece = team_index() % teams;
+    const u32 start = piece * a->piece_length, count = PASS == PASS_WHOLE ? a->extent[0] : values_in(a, piece);
+    const Place place = row_place(team_index() / teams, a->extent);
     const bool exists = place.i[3] < a->extent[3];
     Row row;
     row.values = element_at(env, &a->source, place);
-    row.first = thread_index() % TEAM;
-    row.length = exists ? a->extent[0] : 0;
+    row.first = start + thread_index() % TEAM;
+    row.end = exists && reads_values ? start + count : 0;
     if (MASK_FORMAT) {
         row.mask = row_at(env, &a->mask, place.i[1], place.i[2] % a->mask_extent[2], place.i[3] % a->mask_extent[3]);
         row.slope = alibi_slope(a->max_bias, place.i[2], a->extent[2]);
     }
     await_predecessor(env);
-    UNROLLED(n, HELD)
-        row.held[n] = row.first + n * TEAM < row.length ? load_row_value(a, &row, row.first + n * TEAM) : 0;
+    UNROLLED(n, HELD) row.held[n] = row.first + n * TEAM < row.end ? load_row_value(a, &row, row.first + n * TEAM) : 0;
     // Loads that followed a store would wait for it, so the held values' operands are read now.
     StepOperands operands[HELD];
-    UNROLLED(n, ONE_RESULT ? 0 : HELD) {
-        if (row.first + n * TEAM < row.length) operands[n] = load_operands(a, env, place, row.first + n * TEAM);
+    UNROLLED(n, stores_values ? HELD : 0) {
+        if (row.first + n * TEAM < row.end) operands[n] = load_operands(a, env, place, row.first + n * TEAM);
     }
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
-    float centre = KIND == ROWS_SOFT_MAX || KIND == ROWS_ARGMAX ? sink : 0, total = 0;
-    if (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM || KIND == ROWS_ARGMAX) {
-        const u32 how = KIND == ROWS_NORM ? SUM : MAXIMUM;
-        FOR_EACH_VALUE(centre = combine(how, centre, v))
-        centre = reduce_team(env, how, 0, centre);
-        if (KIND == ROWS_NORM) centre /= (float)a->extent[0];
-    }
-    // Among equal maxima the host takes the last.
-    const u32 how = KIND == ROWS_ARGMAX ? MAXIMUM : SUM;
-    FOR_EACH_VALUE(total = combine(how, total, KIND != ROWS_ARGMAX ? summand(v, centre) : v == centre ? (float)i : 0))
-    total = reduce_team(env, how, 1, total);
-
-    if (ONE_RESULT) {
-        if (exists && row.first == 0)
+    GLOBAL Summary *pieces = (GLOBAL Summary *)at(env, a->summaries) + team_index() / teams * a->pieces;
+    const Summary s = PASS == PASS_FINISH ? join_summaries(a, env, pieces, exists ? a->pieces : 0)
+                                          : summarize(a, env, &row, count, sink);
+    if (!stores_values) {
+        if (!exists || row.first != start) return;
+        if (PASS == PASS_SUMMARIZE) pieces[piece] = s;
+        else
             store_result(a, env, place, 0, load_operands(a, env, place, 0),
-                         KIND == ROWS_MEAN ? total / (float)a->extent[0] : total);
+                         KIND == ROWS_MEAN ? s.total / (float)a->extent[0] : s.total);
         return;
     }
-    const float factor = 1 / (KIND == ROWS_SOFT_MAX  ? total + (SINKS ? exp(sink - centre) : 0)
-                              : KIND == ROWS_L2_NORM ? fmax(sqrt(total), a->parameter)
-                                                     : sqrt(total / (float)a->extent[0] + a->parameter));
-    for (u32 first = row.first; first < row.length; first += HELD * TEAM) {
+    const float factor = 1 / (KIND == ROWS_SOFT_MAX  ? s.total + (SINKS ? exp(sink - s.centre) : 0)
+                              : KIND == ROWS_L2_NORM ? fmax(sqrt(s.total), a->parameter)
+                                                     : sqrt(s.total / (float)a->extent[0] + a->parameter));
+    for (u32 first = row.first; first < row.end; first += HELD * TEAM) {
         UNROLLED(n, HELD) {
             const u32 i = first + n * TEAM;
-            if (first != row.first && i < row.length)
+            if (first != row.first && i < row.end)
                 row.held[n] = load_row_value(a, &row, i), operands[n] = load_operands(a, env, place, i);
         }
         UNROLLED(n, HELD) {
             const u32 i = first + n * TEAM;
-            const float v = KIND == ROWS_SOFT_MAX ? summand(row.held[n], centre) : row.held[n] - centre;
-            if (i < row.length) store_result(a, env, place, i, operands[n], v * factor);
+            const float v = KIND == ROWS_SOFT_MAX ? term(row.held[n], i, s.centre) : row.held[n] - s.centre;
+            if (i < row.end) store_result(a, env, place, i, operands[n], v * factor);
         }
     }
 }

@@ -43,5 +43,5 @@ typedef struct {
     u32 x_extent[4], extent[4];
     i32 words[4];
     float numbers[5];
-    u32 count; // of results
+    u32 count; // of threads that have results
 } GatherArgs;

@@ -2,10 +2,8 @@
 #include "common/place.h"
 #include "common/reduce.h"
 
-// The last teams may get a place beyond the tensor.
-INLINE Place team_row(const u32 *extent) {
-    return row_place(group_index() * (THREADS / TEAM) + thread_index() / TEAM, extent);
-}
+// The last teams may lie beyond the tensor.
+INLINE u32 team_index(void) { return group_index() * (THREADS / TEAM) + thread_index() / TEAM; }
 
 // `pass` alternates between 0 and 1, so that one barrier serves each reduction.
 INLINE float reduce_team(Env env, u32 how, u32 pass, float v) {

@@ -49,7 +49,7 @@ INLINE void run(const ProductArgs *a, Env env) {
         }
     }
     const Columns columns = load_columns(a, env, &item);
-    store_sums(a, env, &item, &columns, warp, lane_index() / 4 * 2, sums, largest);
+    store_sums(a, env, FORMAT_NONE, &item, &columns, warp, lane_index() / 4 * 2, sums, largest);
 }
 
 KERNEL(ProductArgs, run)

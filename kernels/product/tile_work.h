@@ -194,9 +194,10 @@ INLINE void store_exact_sums(const ProductArgs *a, Env env, const Item *item, u3
     }
 }
 
-// The lane's rows start `within` the band.
-INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, const Columns *columns, u32 warp, u32 within,
-                       float sums[BANDS][WIDTH / 2], float largest) {
+// The lane's rows start `within` the band. A caller that is repeated for each format names it, which spares the
+// compiler the other matrices' steps.
+INLINE void store_sums(const ProductArgs *a, Env env, u32 format, const Item *item, const Columns *columns, u32 warp,
+                       u32 within, float sums[BANDS][WIDTH / 2], float largest) {
     const u32 row = first_band(item, warp) * BAND_ROWS + within;
     const BandId id = warp_band(a, item, warp, 0);
     if (!DENSE && lanes_where(env, largest > LARGEST_HALF)) {
@@ -205,7 +206,8 @@ INLINE void store_sums(const ProductArgs *a, Env env, const Item *item, const Co
         store_partial_sums(a, env, item, row, sums);
     } else {
         SPECIALIZED(m, GATED ? 1 : MATRICES) {
-            if (id.matrix == m) store_matrix_sums(a, env, item, columns, m, id.index * BAND_ROWS + within, sums);
+            if ((!format || format == format_of(m)) && id.matrix == m)
+                store_matrix_sums(a, env, item, columns, m, id.index * BAND_ROWS + within, sums);
         }
     }
 }

@@ -59,7 +59,7 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
     }
     const Columns columns = load_columns(a, env, item);
     finish_multiplies(env, item, rings, sums);
-    store_sums(a, env, item, &columns, warp, pair_rows(env, sums), sums, 0);
+    store_sums(a, env, format, item, &columns, warp, pair_rows(env, sums), sums, 0);
 }
 
 INLINE void run(const DenseProductArgs *a, Env env) { take_items(&a->product, env, a->weights, 1 + TEAM_SLABS); }

@@ -75,7 +75,7 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
     }
     finish_multiplies(env, item, rings, sums);
     const Columns columns = load_columns(a, env, item);
-    store_sums(a, env, item, &columns, warp, lane_index() / 4 * 2, sums, largest);
+    store_sums(a, env, format, item, &columns, warp, lane_index() / 4 * 2, sums, largest);
 }
 
 INLINE void run(const ProductArgs *a, Env env) { take_items(a, env, 0, 1); }

@@ -7,6 +7,8 @@
 #include "ops/ops.h"
 
 #define THREADS 256
+#define LONG_RUN 4
+#define UNIT_THREADS 2048 // about as many as fill a unit
 
 static bool move_bits(Gather *g) {
     if (g->x.format != g->result.format || g->y.format != g->result.format || !moves_as_bits(&g->x) ||
@@ -189,10 +191,14 @@ static bool launch(Builder *b, Gather *g) {
     start_launch(b, "gather");
     a->x = operand_of(b, &g->x), a->y = operand_of(b, &g->y), a->result = operand_of(b, &g->result);
     a->z = operand_of(b, &g->z), a->w = operand_of(b, &g->w);
-    a->count = (u32)view_elements(&g->result);
+    const u64 length = g->result.extent[0], rows = view_rows(&g->result);
+    const u64 run =
+        length >= 8 * (u64)LONG_RUN && length / LONG_RUN * rows >= UNIT_THREADS * (u64)b->adapter->units ? LONG_RUN : 1;
+    a->count = (u32)(divide_up(length, run) * rows);
     copy_extents(a->x_extent, &g->x);
     copy_extents(a->extent, &g->result);
     constant(b, "KIND", g->kind);
+    constant(b, "RUN", run);
     constant(b, "X_FORMAT", g->x.format ? g->x.format : FORMAT_F32);
     constant(b, "Y_FORMAT", g->y.format);
     constant(b, "RESULT_FORMAT", g->result.format);

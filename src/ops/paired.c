@@ -41,7 +41,7 @@ static bool launch(Builder *b, const Node *node, const View *result) {
                        .share = 1 / (float)view_rows(x)};
     copy_extents(args.extent, x);
     constant(b, "KIND", KINDS[node->op]);
-    return submit_launch(b, form_teams(b, x), &args, sizeof args);
+    return submit_launch(b, form_teams(b, view_rows(x), x->extent[0]), &args, sizeof args);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -6,6 +6,9 @@
 
 #define THREADS 256
 #define LONGEST_WARP_ROW 256
+#define LONGEST_WHOLE_ROW 16384 // unless there are enough rows to fill the device
+#define SHORTEST_PIECE 4096     // what a work-group holds in registers
+#define MOST_PIECES 1024        // of a row, since each reads the summaries of all
 
 static const u8 KINDS[OP_COUNT] = {[OP_RMS_NORM] = ROWS_RMS_NORM, [OP_NORM] = ROWS_NORM,    [OP_L2_NORM] = ROWS_L2_NORM,
                                    [OP_SOFT_MAX] = ROWS_SOFT_MAX, [OP_SUM_ROWS] = ROWS_SUM, [OP_MEAN] = ROWS_MEAN};
@@ -19,8 +22,7 @@ static const char *refusal(const Node *node) {
     return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
 }
 
-Grid form_teams(Builder *b, const View *source) {
-    const u64 rows = view_rows(source), length = source->extent[0];
+Grid form_teams(Builder *b, u64 rows, u64 length) {
     const u64 threads = b->adapter->is_cpu                                             ? 32
                         : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024
                                                                                        : THREADS;
@@ -31,30 +33,45 @@ Grid form_teams(Builder *b, const View *source) {
                   .shared_bytes = 2 * threads / 32 * sizeof(float)};
 }
 
-bool emit_rows(Builder *b, const RowWork *work) {
+static bool emit_pass(Builder *b, const RowWork *work, u32 pass, u64 piece_length, const View *summaries) {
     const View *source = &work->source, *mask = &work->mask;
     start_launch(b, "rows");
     RowsArgs args = {.source = operand_of(b, source),
                      .result = operand_of(b, &work->result),
                      .mask = operand_of(b, mask),
                      .sinks = address_of(b, &work->sinks),
+                     .summaries = address_of(b, summaries),
+                     .pieces = (u32)divide_up(source->extent[0], piece_length),
+                     .piece_length = (u32)piece_length,
                      .parameter = work->parameter,
                      .max_bias = work->max_bias};
     copy_extents(args.extent, source);
     copy_extents(args.mask_extent, mask);
     StepList steps = {.steps = args.steps};
-    if (work->chain) add_chain_steps(b, &steps, work->chain, 0, NO_NODE);
+    if (work->chain && pass != PASS_SUMMARIZE) add_chain_steps(b, &steps, work->chain, 0, NO_NODE);
     define_steps(b, &steps);
     constant(b, "KIND", work->kind);
+    constant(b, "PASS", pass);
     constant(b, "SOURCE_FORMAT", source->format);
     constant(b, "RESULT_FORMAT", work->result.format);
     constant(b, "MASK_FORMAT", mask->format);
     constant(b, "SINKS", work->sinks.format != FORMAT_NONE);
     constant(b, "DENSE", has_dense_rows(source) && has_dense_rows(&work->result));
-    const Grid grid = form_teams(b, source);
-    constant(b, "LONG",
-             source->extent[0] > 8 * larger(grid.threads, THREADS) && steps.count < 2); // operands take registers too
+    const bool only_joins = pass == PASS_FINISH && work->kind >= ROWS_SUM;
+    const u64 length = only_joins ? args.pieces : piece_length;
+    const Grid grid = form_teams(b, view_rows(source) * (only_joins ? 1 : args.pieces), length);
+    constant(b, "LONG", length > 8 * larger(grid.threads, THREADS) && steps.count < 2); // operands take registers too
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+bool emit_rows(Builder *b, const RowWork *work) {
+    const u64 rows = view_rows(&work->source), length = work->source.extent[0];
+    if (length <= LONGEST_WHOLE_ROW || rows >= 4 * (u64)b->adapter->units)
+        return emit_pass(b, work, PASS_WHOLE, larger(length, 1), &(View){0});
+    const u64 piece_length = round_up(divide_up(length, MOST_PIECES), SHORTEST_PIECE);
+    const View summaries = temporary(b, rows * divide_up(length, piece_length) * sizeof(Summary));
+    return emit_pass(b, work, PASS_SUMMARIZE, piece_length, &summaries) &&
+           emit_pass(b, work, PASS_FINISH, piece_length, &summaries);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

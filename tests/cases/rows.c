@@ -11,7 +11,7 @@ typedef struct Norm {
     float amplitude, mean;
     bool in_place;
     unsigned flags;
-    bool centred;
+    bool rising, gained, centred;
 } Norm;
 
 static const Norm norms[] = {
@@ -20,6 +20,8 @@ static const Norm norms[] = {
     {"576", {576, 7}, 1e-5F, .flags = SAMPLE},
     {"4096", {4096}, 0},
     {"40000", {40000, 2}, 1e-6F},
+    {"rising-pieces", {20001, 3}, 1e-5F, .in_place = true, .flags = SAMPLE, .rising = true},
+    {"gained-pieces", {16385, 2, 2}, 1e-5F, PADDED, .gained = true},
     {"70000-rows", {8, 70000}, 1e-5F},
     {"large-eps", {128, 5}, 0.3F},
     {"padded", {131, 5, 3, 2}, 1e-5F, PADDED},
@@ -34,10 +36,14 @@ static void build_norm(Graph *g, const void *params) {
     const Norm *p = params;
     float amplitude = p->amplitude > 0 ? p->amplitude : 1;
     Tensor *x = within(g, operand(g, F32, p->ne, p->layout), p->mean - amplitude, p->mean + amplitude);
-    if (p->centred) {
-        expect(g, (p->in_place ? ggml_norm_inplace : ggml_norm)(g->ctx, x, p->eps));
-    } else {
-        expect(g, (p->in_place ? ggml_rms_norm_inplace : ggml_rms_norm)(g->ctx, x, p->eps));
+    for (int64_t i = 0; p->rising && i < ggml_nelements(x); i++) {
+        set_element(x, i, (float)(i % 30000) / 1000);
+    }
+    Tensor *y = p->centred ? (p->in_place ? ggml_norm_inplace : ggml_norm)(g->ctx, x, p->eps)
+                           : (p->in_place ? ggml_rms_norm_inplace : ggml_rms_norm)(g->ctx, x, p->eps);
+    expect(g, p->gained ? ggml_mul(g->ctx, y, gain(g, p->ne[0])) : y);
+    if (p->gained) {
+        end_with_filler(g);
     }
 }
 
@@ -51,6 +57,7 @@ typedef struct Softmax {
     bool sinks;
     bool in_place;
     unsigned flags;
+    int hidden; // keys at the start of each row
 } Softmax;
 
 static const Softmax softmaxes[] = {
@@ -66,6 +73,8 @@ static const Softmax softmaxes[] = {
     {"taller-mask", {113, 7, 4}, 1, {113, 64}, F16},
     {"broadcast-mask", {33, 5, 6, 4}, 1, {33, 5, 2, 2}, F32},
     {"long-mask", {40000, 2, 2}, 1, {40000, 2}, F16},
+    {"hidden-pieces", {20001, 2}, 9, {20001, 2}, F32, .hidden = 9000},
+    {"sinks-in-pieces", {20001, 1, 3}, 0.1F, {20001}, F16, .max_bias = 8, .sinks = true, .hidden = 19900},
     {"alibi-f32", {113, 3, 12}, 1, {113, 3}, F32, .max_bias = 8},
     {"alibi-f16", {113, 3, 8, 2}, 1, {113, 3}, F16, .max_bias = 8},
     {"sinks", {33, 3, 8, 2}, 1, .sinks = true},
@@ -77,7 +86,7 @@ static const Softmax softmaxes[] = {
 static Tensor *softmax_mask(Graph *g, const Softmax *p) {
     Tensor *mask = within(g, input(g, p->mask_type, p->mask), -4, 0);
     for (int64_t i = 0; i < ggml_nelements(mask); i++) {
-        if ((i + 1) % mask->ne[0] != 0 && random_below(&g->random, 3) == 0) {
+        if ((i + 1) % mask->ne[0] != 0 && (i % mask->ne[0] < p->hidden || random_below(&g->random, 3) == 0)) {
             set_element(mask, i, -INFINITY);
         }
     }
