@@ -110,7 +110,7 @@ int main(void) {
     free(common);
 
     glob_t files;
-    bool ok = !glob("src/ops/*.c", 0, NULL, &files);
+    bool ok = !glob("src/ops/*.c", 0, NULL, &files) && !glob("src/ops/*/*.c", GLOB_APPEND, NULL, &files);
     for (Op op = OP_UNKNOWN + 1; ok && op < OP_COUNT; op++) ok = !is_first_of_family(op) || print_family(op, &files);
     globfree(&files);
 

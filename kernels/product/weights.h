@@ -17,11 +17,12 @@ INLINE u32 format_of(u32 matrix) { return matrix == 0 ? FORMAT_0 : matrix == 1 ?
 INLINE u32 result_format_of(u32 matrix) { return matrix == 0 ? RESULT_0 : matrix == 1 ? RESULT_1 : RESULT_2; }
 
 // Runs the statement once, with `format` the matrix's format as a constant.
-#define FOR_EACH_FORMAT(format, matrix)                                                                                \
-    _Pragma("unroll") for (u32 m_ = 0; m_ < MATRICES;                                                                  \
-                           m_++) for (u32 format = format_of(m_),                                                      \
-                                      once_ = (m_ < 1 || format != FORMAT_0) && (m_ < 2 || format != FORMAT_1);        \
-                                      once_ && format == format_of(MATRICES > 1 ? matrix : 0); once_ = 0)
+// clang-format off
+#define FOR_EACH_FORMAT(format, matrix) \
+    SPECIALIZED(m_, MATRICES) \
+        for (u32 format = format_of(m_), once_ = (m_ < 1 || format != FORMAT_0) && (m_ < 2 || format != FORMAT_1); \
+             once_ && format == format_of(MATRICES > 1 ? matrix : 0); once_ = 0)
+// clang-format on
 
 typedef struct {
     u32 matrix, index;

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "base/alloc.h"
 #include "args/steps.h"
+#include "base/alloc.h"
 #include "graph/view.h"
 
 // The ops that are not elementwise steps: ggml's name, the family that runs it, its most sources, and its parameter

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "host/objects.h"
-#include "host/reads.h"
 #include "host/observe.h"
+#include "host/reads.h"
 
 // Hosts only add offsets to a device buffer's base, so one fictitious address serves all.
 #define BASE ((uintptr_t)1 << 16)

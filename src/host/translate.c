@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "host/level_tables.h"
 #include "host/objects.h"
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 #include "ops/ops.h"
 
 #define KNOWN_IDS 256

@@ -1,5 +1,8 @@
 #include "ops/ops.h"
 
+#include "ops/attention/heads.h"
+#include "ops/choice.h"
+
 enum { UNARY = 1, BINARY = 2, GATE = 2, PICKED = 3 };
 
 #define STEP_ROW(name, sources, parameters, result) {&map_family, sources, parameters},
@@ -29,4 +32,10 @@ const char *op_refusal(const Node *node) {
     const char *refusal = view_refusal(&node->result);
     for (u32 i = 0; !refusal && i < node->source_count; i++) refusal = view_refusal(&node->sources[i]);
     return refusal ? refusal : family_of(node->op)->refusal(node);
+}
+
+bool emit_fusion(Builder *b, const Fusion *fusion) {
+    if (fusion->form == FORM_CHOICE) return emit_choice(b, fusion->after);
+    if (fusion->form == FORM_PARTS) return emit_parts(b, fusion);
+    return family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit(b, fusion);
 }

@@ -16,3 +16,5 @@ const Family *family_of(Op op);
 
 // Why Kiln declines the node, or NULL.
 const char *op_refusal(const Node *node);
+
+bool emit_fusion(Builder *b, const Fusion *fusion);

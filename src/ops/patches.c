@@ -1,7 +1,7 @@
 // Ops that sweep a patch over an image: kernels/patches/.
 #include "args/patches.h"
 #include "ops/ops.h"
-#include "ops/recurrence.h"
+#include "ops/recurrence/recurrence.h"
 
 #define THREADS 256
 #define TILE 64

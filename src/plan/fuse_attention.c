@@ -1,6 +1,6 @@
 // Attention absorbs the norm, rope and Hadamard transform of its queries, keys and values, and the writes into both
 // caches.
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 #include "plan/grouping.h"
 
 #define LONGEST_RESULT_HADAMARD 128 // what a warp holds of a result

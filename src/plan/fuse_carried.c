@@ -1,6 +1,6 @@
 // A recurrence or a short convolution reads its state from the host's cache, and writes the new one straight back.
-// It also absorbs the small ops around it. ops/recurrence.h names the chains.
-#include "ops/recurrence.h"
+// It also absorbs the small ops around it. ops/recurrence/recurrence.h names the chains.
+#include "ops/recurrence/recurrence.h"
 #include "plan/grouping.h"
 
 static bool is_dense_f32(const View *view) { return view->format == FORMAT_F32 && has_dense_rows(view); }

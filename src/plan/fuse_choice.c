@@ -2,7 +2,7 @@
 #include "ops/choice.h"
 #include "plan/grouping.h"
 
-static bool is_dense_f32(const View *view) { return view->format == FORMAT_F32 && is_contiguous(view); }
+static bool is_contiguous_f32(const View *view) { return view->format == FORMAT_F32 && is_contiguous(view); }
 
 static bool is_plain_softmax(const Node *node) {
     return node->op == OP_SOFT_MAX && node->source_count == 1 && float_parameter(node, 0) == 1 &&
@@ -15,7 +15,7 @@ static i32 next_over_rows(const Grouping *g, i32 n, u32 uses, u64 length) {
     if (!is_free(g, reader)) return NO_NODE;
     const View *source = &g->nodes[reader].sources[0];
     return absorbable_producer(g, source, uses) == n && is_contiguous(source) &&
-                   is_dense_f32(&g->nodes[reader].result) && (!length || source->extent[0] == length)
+                   is_contiguous_f32(&g->nodes[reader].result) && (!length || source->extent[0] == length)
                ? reader
                : NO_NODE;
 }
@@ -31,7 +31,7 @@ static void add_division(const Grouping *g, u64 chosen, Chain *chain) {
     if (!has_op(g, division, OP_DIV) || g->nodes[division].sources[1].producer != divisor ||
         g->nodes[division].sources[0].producer != weights ||
         !same_view(&g->nodes[division].sources[0], &g->nodes[sum].sources[0]) ||
-        !is_dense_f32(&g->nodes[division].result))
+        !is_contiguous_f32(&g->nodes[division].result))
         return;
     chain_add(chain, sum);
     if (clamp != NO_NODE) chain_add(chain, clamp);
@@ -56,14 +56,14 @@ static bool looks_up_best(const Node *lookup, const Node *sort, const View *scor
     best.extent[0] = lookup->sources[1].extent[0];
     return lookup->op == OP_GET_ROWS && lookup->sources[0].producer == scores->producer &&
            same_view(&lookup->sources[0], &by_expert) && same_view(&lookup->sources[1], &best) &&
-           is_dense_f32(&lookup->result);
+           is_contiguous_f32(&lookup->result);
 }
 
 bool fuse_choice(Grouping *g, i32 n) {
     const Node *sort = &g->nodes[n];
     const View *scores = &sort->sources[0];
     const i32 lookup = sort->first_reader;
-    if (sort->parameters[0] != 1 || !is_dense_f32(scores) || !is_contiguous(&sort->result) ||
+    if (sort->parameters[0] != 1 || !is_contiguous_f32(scores) || !is_contiguous(&sort->result) ||
         scores->extent[0] > MOST_CHOICES || !is_free(g, lookup) || lookup - n > REACH)
         return true;
 
@@ -71,13 +71,13 @@ bool fuse_choice(Grouping *g, i32 n) {
     const bool biased = has_op(g, bias, OP_ADD) && is_row_vector(&g->nodes[bias].sources[1], scores) &&
                         same_extents(&g->nodes[bias].sources[0], scores);
     if (biased) scores = &g->nodes[bias].sources[0];
-    if (!is_dense_f32(scores) || view_rows(scores) != scores->extent[1] ||
+    if (!is_contiguous_f32(scores) || view_rows(scores) != scores->extent[1] ||
         !looks_up_best(&g->nodes[lookup], sort, scores))
         return true;
 
     Fusion fusion = {.count = 1, .form = FORM_CHOICE};
     const i32 scoring = absorbable_producer(g, scores, 2);
-    if (scoring != NO_NODE && is_dense_f32(&g->nodes[scoring].sources[0]) &&
+    if (scoring != NO_NODE && is_contiguous_f32(&g->nodes[scoring].sources[0]) &&
         same_extents(&g->nodes[scoring].result, scores) &&
         (g->nodes[scoring].op == OP_SIGMOID || (is_plain_softmax(&g->nodes[scoring]) && !biased)))
         chain_add(&fusion.after[0], scoring);

@@ -1,6 +1,6 @@
 // Products absorb the making of their input: a norm and, for one column, the join of two vectors before that.
-#include "ops/joined_input.h"
-#include "ops/product.h"
+#include "ops/product/joined_input.h"
+#include "ops/product/product.h"
 #include "plan/grouping.h"
 
 // A result that others read too is written as a by-product. They must come after the launch, and be no part of it.

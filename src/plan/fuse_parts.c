@@ -1,6 +1,6 @@
 // Latent attention joins each head from two parts, of which one is rotated and the other may be normed. The parts are
 // made in their places instead, even in the cache.
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 #include "plan/grouping.h"
 
 static void add_part(const Grouping *g, const View *part, bool may_rotate, Chain *chain) {

@@ -1,5 +1,5 @@
 // Products that share an input run together. They absorb the steps after each; fuse_input.c has what precedes them.
-#include "ops/product.h"
+#include "ops/product/product.h"
 #include "ops/steps.h"
 #include "plan/grouping.h"
 

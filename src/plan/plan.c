@@ -7,8 +7,6 @@
 #include "base/settings.h"
 #include "driver/tier.h"
 #include "memory/tiles.h"
-#include "ops/choice.h"
-#include "ops/heads.h"
 #include "ops/ops.h"
 #include "plan/hazards.h"
 #include "plan/simplify.h"
@@ -47,12 +45,6 @@ static bool note_writes(Builder *b, const Grouping *g, const Chain *chains, int 
         if (c < first_noted && !note_write(b, result)) return false;
     }
     return true;
-}
-
-bool emit_fusion(Builder *b, const Fusion *fusion) {
-    if (fusion->form == FORM_CHOICE) return emit_choice(b, fusion->after);
-    if (fusion->form == FORM_PARTS) return emit_parts(b, fusion);
-    return family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit(b, fusion);
 }
 
 // Returns the scratch memory that the launches need, or 0 on failure.

@@ -27,5 +27,3 @@ typedef struct {
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue);
 
 void plan_free(Plan *plan);
-
-bool emit_fusion(Builder *b, const Fusion *fusion);

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "driver/tier.h"
+#include "ops/ops.h"
 
 // Different kernels round their inputs differently, which gives squared errors of about 1e-4 of the squared values. A
 // few huge values can hide all others from that measure, so those that stray are counted too.

@@ -31,7 +31,6 @@ static bool advance_node(const Node *older, Node *node) {
     bool ok = older->op == node->op && !memcmp(older->parameters, node->parameters, sizeof node->parameters) &&
               advance_view(&older->result, &node->result);
     for (u32 i = 0; ok && i < MAX_SOURCES; i++) ok = advance_view(&older->sources[i], &node->sources[i]);
-
     return ok && !op_refusal(node);
 }
 

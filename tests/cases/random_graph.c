@@ -162,14 +162,16 @@ static Tensor *rope(Maker *m) {
     return ggml_reshape_2d(m->ctx, rotated(m, x, 1e4F * parameter(m)), m->width, m->tokens);
 }
 
-static void write_cache(Maker *m, Tensor *cache, Tensor *x) {
+static Tensor *write_cache(Maker *m, Tensor *cache, Tensor *x) {
     Tensor *cells = indices(m->g, I64, DIMS(m->tokens), m->cells);
-    schedule(m->g, ggml_set_rows(m->ctx, cache, ggml_reshape_2d(m->ctx, x, m->width, m->tokens), cells));
+    Tensor *written = ggml_set_rows(m->ctx, cache, ggml_reshape_2d(m->ctx, x, m->width, m->tokens), cells);
+    schedule(m->g, written);
+    return written;
 }
 
-static Tensor *read_cache(Maker *m) {
-    Tensor *cache = m->caches[one_in(m, 2)];
-    return ggml_cast(m->ctx, window(m, cache), F32);
+// Through the write's own result, which is an edge, or past it.
+static Tensor *read_cache(Maker *m, Tensor *written) {
+    return ggml_cast(m->ctx, window(m, one_in(m, 2) ? written : written->view_src), F32);
 }
 
 // Another node may come between the writes and attention, which sees only some of the cells that they may write.
@@ -185,10 +187,10 @@ static Tensor *attend(Maker *m) {
     if (one_in(m, 2)) {
         schedule(m->g, q);
     }
-    write_cache(m, m->caches[0], rotated(m, x[1], one_in(m, 4) ? 500 : base));
-    write_cache(m, m->caches[1], x[2]);
+    Tensor *keys = write_cache(m, m->caches[0], rotated(m, x[1], one_in(m, 4) ? 500 : base));
+    Tensor *values = write_cache(m, m->caches[1], x[2]);
     if (one_in(m, 3)) {
-        expect(m->g, one_in(m, 2) ? read_cache(m) : bare_norm(m));
+        expect(m->g, one_in(m, 2) ? read_cache(m, one_in(m, 2) ? keys : values) : bare_norm(m));
     }
     int64_t first = random_below(&m->draws[OFFSETS], 2), count = m->cells - 1 - random_below(&m->draws[OFFSETS], 9);
     Tensor *cached[2];

@@ -6,7 +6,7 @@
 //                             "peer": copies between cards are lost
 //   KILN_STAND_IN_CUDA_12     if set, the driver is 12.9 and not 13.0
 //   KILN_STAND_IN_CARDS       "2" for two
-#include "driver/cuda_api.h"
+#include "driver/cuda/api.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // SSM_CONV with the concatenation before it: kernels/recurrence/carried_convolution.cl.
-#include "ops/recurrence.h"
+#include "ops/recurrence/recurrence.h"
 #include "ops/steps.h"
 
 #define THREADS 128

@@ -1,4 +1,4 @@
-#include "ops/tiling.h"
+#include "ops/product/tiling.h"
 
 #include "base/hash.h"
 

@@ -1,4 +1,4 @@
-// The OpenCL functions that Kiln calls, found in the system's loader at run time.
+// What the driver's files share. The OpenCL functions are found in the system's loader at run time.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -28,6 +28,15 @@ typedef struct {
 
 extern OpenclApi cl;
 
+// Logs a failure.
+bool opencl_succeeded(cl_int status, const char *call);
+#define CALL(function, ...) opencl_succeeded(cl.function(__VA_ARGS__), #function)
+
+static inline void forget_event(cl_event *event) {
+    if (*event) cl.clReleaseEvent(*event);
+    *event = NULL;
+}
+
 typedef struct CommandBuffers CommandBuffers;
 
 // An adapter's state.
@@ -43,6 +52,11 @@ typedef struct {
     Mutex mutex;
     LIST(cl_command_queue) queues;
 } OpenclDevice;
+
+struct Queue {
+    OpenclDevice *device;
+    cl_command_queue handle;
+};
 
 // Zero if the device does not answer. Any integer up to 64 bits.
 u64 opencl_number(cl_device_id id, cl_device_info query);

@@ -1,7 +1,7 @@
 // Launches the products that cut their results into tiles.
 #include "args/dense_product.h"
+#include "ops/product/tiling.h"
 #include "ops/row_multiply.h"
-#include "ops/tiling.h"
 
 #define THREADS 128
 

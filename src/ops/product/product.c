@@ -1,8 +1,8 @@
-#include "ops/product.h"
+#include "ops/product/product.h"
 
 #include "driver/tier.h"
-#include "ops/joined_input.h"
 #include "ops/ops.h"
+#include "ops/product/joined_input.h"
 #include "ops/steps.h"
 
 #define MOST_EXPERTS ((1 << PAIR_TOKEN_SHIFT) - 1)
@@ -87,8 +87,8 @@ static void describe_steps(Builder *b, const Product *p, Step *into) {
 }
 
 void start_product(Builder *b, const char *kernel, const Product *p, u64 band_multiple, ProductArgs *args) {
-    static const char *const FORMATS[] = {"FORMAT_0", "FORMAT_1", "FORMAT_2"}, *const RESULTS[] = {
-                                                                                   "RESULT_0", "RESULT_1", "RESULT_2"};
+    static const char *const FORMATS[] = {"FORMAT_0", "FORMAT_1", "FORMAT_2"};
+    static const char *const RESULTS[] = {"RESULT_0", "RESULT_1", "RESULT_2"};
     const View *weights = &p->weights[0];
     const u64 *batches = p->first->result.extent + (p->routes ? 1 : 2);
     start_launch(b, kernel);

@@ -1,6 +1,6 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
 #include "ops/choice.h"
-#include "ops/product.h"
+#include "ops/product/product.h"
 
 #define MOST_COLUMNS 4
 #define MOST_DEPTH 6

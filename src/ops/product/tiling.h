@@ -1,7 +1,7 @@
 // How a product with many columns is cut into items. The choice follows a fixed rule, so results repeat.
 #pragma once
 
-#include "ops/product.h"
+#include "ops/product/product.h"
 
 typedef struct {
     u64 multipliers; // warps

@@ -1,6 +1,6 @@
 // Chooses the shape of kernels/attention/wgmma_attention.cl, and launches it.
 #include "args/wgmma_attention.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 #define TEAM_ROWS 64
 #define MOST_TEAM_SLABS 4 // of values, for which a team has the registers

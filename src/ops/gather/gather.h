@@ -13,8 +13,8 @@ typedef struct {
 
 typedef bool Reader(const Node *, Gather *);
 
-// gather_layers.c
+// layers.c
 Reader read_partition, read_reunion, read_relative_rows, read_relative_bias, read_stream_sum, read_stream_mix;
 
-// gather_training.c
+// training.c
 Reader read_repeat_sum, read_row_sums, read_descent, read_adam;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "driver/opencl_api.h"
+#include "driver/opencl/api.h"
 
 #define BUILD_OPTIONS "-cl-std=CL1.2 -w"
 

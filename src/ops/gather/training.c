@@ -1,5 +1,5 @@
 // The gather family's gradients and optimizer steps.
-#include "ops/gather.h"
+#include "ops/gather/gather.h"
 
 bool read_repeat_sum(const Node *node, Gather *g) {
     g->kind = GATHER_FOLDED;

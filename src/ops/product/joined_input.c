@@ -1,4 +1,4 @@
-#include "ops/joined_input.h"
+#include "ops/product/joined_input.h"
 
 void describe_join(Builder *b, const Fusion *fusion, Input *input) {
     const Chain *chain = &fusion->before[BEFORE_JOIN], *gate = &fusion->before[BEFORE_OTHER];

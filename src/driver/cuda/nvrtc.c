@@ -1,4 +1,4 @@
-#include "driver/nvrtc.h"
+#include "driver/cuda/nvrtc.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // cl_khr_command_buffer: a recording's launches, enqueued in one call.
 #pragma once
 
-#include "driver/opencl_api.h"
+#include "driver/opencl/api.h"
 
 // A kernel object whose arguments stay set.
 typedef struct {

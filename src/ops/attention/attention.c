@@ -1,7 +1,7 @@
 // FLASH_ATTN_EXT, with the making of its queries and the writing of its caches: kernels/attention/.
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
 #include "ops/steps.h"

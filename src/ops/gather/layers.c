@@ -1,5 +1,5 @@
 // The gather family's ops for particular architectures: windows, relative positions and hyper-connections.
-#include "ops/gather.h"
+#include "ops/gather/gather.h"
 
 // `cut` has the windows of `whole`, which are padded at its far edges.
 static bool read_windows(Gather *g, const View *whole, const View *cut, i32 side) {

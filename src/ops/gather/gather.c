@@ -1,5 +1,5 @@
 // Joining, padding, masking, resizing and the like: kernels/gather.cl.
-#include "ops/gather.h"
+#include "ops/gather/gather.h"
 
 #include <math.h>
 

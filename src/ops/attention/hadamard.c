@@ -1,5 +1,5 @@
 // A product whose matrix the host has marked as Hadamard's. It runs as a job of kernels/attention/heads.cl.
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 #include "ops/ops.h"
 
 // Only products that suit this family become HADAMARD.

@@ -1,5 +1,5 @@
 // kernels/attention/heads.cl.
-#include "ops/heads.h"
+#include "ops/attention/heads.h"
 
 #include <math.h>
 

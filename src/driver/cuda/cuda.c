@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/os.h"
-#include "driver/cuda_api.h"
-#include "driver/nvrtc.h"
+#include "driver/cuda/api.h"
+#include "driver/cuda/nvrtc.h"
 
 #define OLDEST_CAPABILITY 70
 #define MOST_CARDS 64

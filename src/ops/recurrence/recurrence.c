@@ -1,6 +1,6 @@
 // State-space models, RWKV and linear attention: kernels/recurrence/.
 // The result holds the answers of all tokens, and then the states after the last few.
-#include "ops/recurrence.h"
+#include "ops/recurrence/recurrence.h"
 
 #include <math.h>
 

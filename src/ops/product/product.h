@@ -1,5 +1,5 @@
-// MUL_MAT and MUL_MAT_ID: kernels/product/. product.c describes a fusion as a problem, and one of two solvers launches
-// it.
+// MUL_MAT and MUL_MAT_ID: kernels/product/. product.c describes a fusion as a problem, and matvec.c or tiled.c
+// launches it.
 #pragma once
 
 #include "args/product.h"

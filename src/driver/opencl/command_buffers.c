@@ -1,4 +1,4 @@
-#include "driver/opencl_command_buffers.h"
+#include "driver/opencl/command_buffers.h"
 
 #include <stdlib.h>
 #include <string.h>
