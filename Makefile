@@ -6,7 +6,7 @@
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
 #   make sanitize the stress cases under ASan, UBSan and TSan, and the fuzzers; needs clang and its runtimes
-#   make bench    time the rows of bench/targets.tsv  [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
+#   make bench    time the rows of bench/targets.tsv  [TABLE=file] [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
 #   make bench-ops  time each family of ops and each format  [ROWS=regex] [PEER=bin folder]
 #   make lint     layers, formatting, static analysis and types; needs clang-format and clang-tidy
 #   make clean    remove build/ and keep .deps/
@@ -26,7 +26,7 @@ pip = $(1:%=$(VENV)/%.installed)
 MODEL_PACKAGES := $(call pip,gguf huggingface_hub safetensors)
 
 # The user's text reaches recipes through the environment alone, so neither make nor the shell expands it.
-$(foreach name,MODEL PROMPT ROWS PEER WHISPER PREFIX,$(eval override export $(name) := $$(value $(name))))
+$(foreach name,MODEL PROMPT TABLE ROWS PEER WHISPER PREFIX,$(eval override export $(name) := $$(value $(name))))
 MAKEOVERRIDES :=
 MAKEFLAGS += --no-print-directory
 
@@ -72,7 +72,7 @@ sanitize: prefix-build prefix-llama prefix-opencl
 
 bench: all prefix-llama $(call pip,numpy)
 	@$(ON_DEVICE) $(PY) bench/run.py --host .deps/llama/bin --kiln build/kiln --models .deps/models \
-		--rows="$$ROWS" --peer="$$PEER" --whisper="$$WHISPER"
+		--table="$$TABLE" --rows="$$ROWS" --peer="$$PEER" --whisper="$$WHISPER"
 
 bench-ops: all prefix-llama
 	@$(ON_DEVICE) $(PY) bench/ops.py --host .deps/llama/bin --kiln build/kiln --rows="$$ROWS" --peer="$$PEER"

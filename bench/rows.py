@@ -11,7 +11,7 @@ class Row:
     devices: str  # the value of GGML_KILN_DEVICES
     model: str
     mix: str
-    test: str  # tgN, ppN or parallelN in tokens/s; whisper's encode, decode or batchd in ms
+    test: str  # tgN, ppN, parallelN or serveN in tokens/s; whisper's encode, decode or batchd in ms
     options: str  # further flags for the timing program
     peer: str  # this and the target are figures for an H100, or empty
     target: str

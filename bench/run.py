@@ -88,18 +88,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--whisper", default="", help="the bin folder of the whisper.cpp that runs on Kiln")
     parser.add_argument("--peer", default="", help="the bin folder of a host to time on its own backends")
     parser.add_argument("--rows", default="", type=pattern, help="a regular expression, searched for in each row")
-    parser.add_argument("--table", type=Path, help="other rows, with the columns of targets.tsv")
+    parser.add_argument("--table", default="", help="other rows, with the columns of targets.tsv")
     args = parser.parse_args()
     for folder, name in ((args.peer, "llama-bench"), (args.whisper, "whisper-bench")):
         if folder and not (find_program(folder, name) or find_program(folder, "whisper-bench")):
             parser.error(f"there is no {name} in {folder}; give the bin folder of a host")
+    if args.table and not Path(args.table).is_file():
+        parser.error(f"there is no file {args.table}; give a table such as bench/shapes.tsv")
     return args
 
 
 def main() -> int:
     args = parse_arguments()
     weights = Weights(find_library(args.host, "ggml-base"))
-    table = args.table or HERE / ("targets.tsv" if has_gpu(args.kiln) else "cpu.tsv")
+    table = Path(args.table or HERE / ("targets.tsv" if has_gpu(args.kiln) else "cpu.tsv"))
     launches: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for row in usable_rows(table, args.kiln, args.rows):
         launches[row.devices, row.model, row.mix, row.options, program_for(row)].append(row)

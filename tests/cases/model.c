@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PROMPT = 40, GENERATED = 6, TOKENS = PROMPT + GENERATED };
+enum { PROMPT = 40, SHORT_TEXT = 6, LONG_TEXT = 1000 };
 
 typedef struct Model {
     const Architecture *arch;
@@ -18,7 +18,7 @@ typedef struct Model {
     unsigned flags;
     bool streamed;               // Loaded without mmap, which uploads through pinned memory and events.
     enum llama_split_mode split; // Over two devices, and compared with one.
-    bool experts_on_cpu;
+    bool experts_on_cpu, long_text;
     int reloads;
 } Model;
 
@@ -42,6 +42,9 @@ static const Model models[] = {
     {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true},
     {&qwen3moe, {F16, F16, F16}, true, LARGE},
     {&qwen3moe, {Q8_0, Q8_0, Q8_0}, true, .experts_on_cpu = true},
+    {&llama, {Q4_K, Q6_K, Q6_K}, true, LARGE, .long_text = true},
+    {&qwen3, {F16, F16, F16}, true, LARGE, .long_text = true},
+    {&qwen3moe, {F16, F16, F16}, true, LARGE, .long_text = true},
 };
 
 static const Model split_models[] = {
@@ -100,13 +103,14 @@ static void check_offloaded(const Model *p) {
 }
 
 // Runs the prompt as one batch and the rest token by token, and keeps the logits of each batch's last token.
-static void decode(struct llama_context *context, float *logits) {
+static void decode(struct llama_context *context, int generated, float *logits) {
     Random random = random_from("tokens", 0);
-    llama_token tokens[TOKENS];
-    for (int i = 0; i < TOKENS; i++) {
+    llama_token tokens[PROMPT + LONG_TEXT];
+    for (size_t i = 0; i < COUNT(tokens); i++) {
         tokens[i] = (llama_token)random_below(&random, MODEL_VOCABULARY);
     }
-    for (int done = 0, count = PROMPT; done < TOKENS; done += count, count = 1, logits += MODEL_VOCABULARY) {
+    for (int done = 0, count = PROMPT; done < PROMPT + generated;
+         done += count, count = 1, logits += MODEL_VOCABULARY) {
         if (!CHECK(llama_decode(context, llama_batch_get_one(tokens + done, count)) == 0)) {
             return;
         }
@@ -133,6 +137,7 @@ static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device
         return;
     }
     struct llama_context_params params = llama_context_default_params();
+    params.n_ctx = p->long_text ? PROMPT + LONG_TEXT : params.n_ctx;
     params.n_batch = 64;
     params.n_ubatch = p->split ? PROMPT / 4 : 64; // Several in a batch fill the pipeline.
     params.n_threads = params.n_threads_batch = 1;
@@ -142,12 +147,12 @@ static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device
         if (device) {
             check_offloaded(p);
         }
-        decode(context, logits->data);
+        decode(context, (int)logits->ne[1] - 1, logits->data);
         // The second time, the weights are repacked and every plan is cached.
         if (device && !has_failed()) {
             float *again = allocate(ggml_nbytes(logits));
             llama_memory_clear(llama_get_memory(context), true);
-            decode(context, again);
+            decode(context, (int)logits->ne[1] - 1, again);
             compare_bytes("logits of the same tokens again", logits->data, again, ggml_nbytes(logits));
             free(again);
         }
@@ -171,7 +176,7 @@ static void check_reloading(const Model *p, const char *path, const Tensor *logi
 
 static void compare_logits(const Model *p, const char *path) {
     struct ggml_context *ctx = new_context();
-    Tensor *wanted = new_tensor(ctx, F32, DIMS(MODEL_VOCABULARY, 1 + GENERATED));
+    Tensor *wanted = new_tensor(ctx, F32, DIMS(MODEL_VOCABULARY, 1 + (p->long_text ? LONG_TEXT : SHORT_TEXT)));
     Tensor *got = ggml_dup_tensor(ctx, wanted);
     wanted->data = allocate(ggml_nbytes(wanted));
     got->data = allocate(ggml_nbytes(got));
@@ -185,6 +190,7 @@ static void compare_logits(const Model *p, const char *path) {
     llama_log_set(collect_log, NULL);
     Model whole = *p;
     whole.split = LLAMA_SPLIT_MODE_NONE;
+    whole.flash &= !p->long_text; // The CPU's flash attention sums in F16, which shows over so many keys.
     evaluate(&whole, path, p->split ? subject.device : NULL, wanted);
     evaluate(p, path, on_cpu ? NULL : subject.device, got);
     if (p->reloads) {
@@ -226,6 +232,7 @@ void add_model_cases(void) {
         add_case((Case){.run = run_model, PARAMS(*row), .flags = row->flags | (row->experts_on_cpu ? KILN_ONLY : 0)},
                  "model/%s/%s/%s", row->arch->name, ggml_type_name(row->formats.main),
                  row->experts_on_cpu ? "experts-on-cpu"
+                 : row->long_text    ? "1000-tokens"
                  : row->flash        ? "flash"
                                      : "unflashed");
     }
