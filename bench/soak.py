@@ -21,7 +21,7 @@ MOST_GROWTH = 0.02
 
 
 def serving_on_kiln(kiln: Path, program: Path, model: Path) -> AbstractContextManager[Server]:
-    flags = ["-m", model, "--verbosity", "4", "--threads", "1"]
+    flags = ["-m", str(model), "--verbosity", "4", "--threads", "1"]
     return serving(["env", "GGML_KILN_LOG=info", kiln.resolve(), "run", "--", program, *flags], 512)
 
 

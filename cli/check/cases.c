@@ -157,23 +157,23 @@ static void weights_in(Sheet *s, Format format) {
 }
 
 static const Case CASES[] = {
-    {"op/elementwise", elementwise, FORMAT_F16, HALVES, 1},
-    {"op/rows", rows, FORMAT_F32, EXACT, 1},
-    {"op/reductions", reductions, FORMAT_F32, EXACT, 1},
-    {"op/sort", sort, FORMAT_F32, 0, 1},
-    {"op/windows", windows, FORMAT_F32, EXACT, 1},
-    {"op/recurrence", recurrence, FORMAT_F32, EXACT, 1},
-    {"op/iterations", iterations, FORMAT_F32, EXACT, 1},
-    {"op/indexer", indexer, FORMAT_F16, HALVES, 1},
-    {"op/streams", streams, FORMAT_F32, EXACT, 1},
-    {"op/gates", gates, FORMAT_F32, EXACT, 1},
-    {"op/picks", picks, FORMAT_F32, EXACT, 1},
-    {"op/rotations", rotations, FORMAT_F32, EXACT, 1},
-    {"op/replay", reductions, FORMAT_F32, EXACT, 8},
-    {"attention/F16", attention, FORMAT_F16, HALVES, 1},
-    {"attention/Q8_0", attention, FORMAT_Q8_0, HALVES, 1},
-    {"layer/feed-forward", feed_forward, FORMAT_Q4_K, BYTES, 1},
-    {"layer/experts", experts, FORMAT_Q4_K, BYTES, 1},
+    {"op/elementwise", elementwise, FORMAT_F16, 1, HALVES},
+    {"op/rows", rows, FORMAT_F32, 1, EXACT},
+    {"op/reductions", reductions, FORMAT_F32, 1, EXACT},
+    {"op/sort", sort, FORMAT_F32, 1, 0},
+    {"op/windows", windows, FORMAT_F32, 1, EXACT},
+    {"op/recurrence", recurrence, FORMAT_F32, 1, EXACT},
+    {"op/iterations", iterations, FORMAT_F32, 1, EXACT},
+    {"op/indexer", indexer, FORMAT_F16, 1, HALVES},
+    {"op/streams", streams, FORMAT_F32, 1, EXACT},
+    {"op/gates", gates, FORMAT_F32, 1, EXACT},
+    {"op/picks", picks, FORMAT_F32, 1, EXACT},
+    {"op/rotations", rotations, FORMAT_F32, 1, EXACT},
+    {"op/replay", reductions, FORMAT_F32, 8, EXACT},
+    {"attention/F16", attention, FORMAT_F16, 1, HALVES},
+    {"attention/Q8_0", attention, FORMAT_Q8_0, 1, HALVES},
+    {"layer/feed-forward", feed_forward, FORMAT_Q4_K, 1, BYTES},
+    {"layer/experts", experts, FORMAT_Q4_K, 1, BYTES},
 };
 
 bool case_at(size_t index, Case *found) {
@@ -181,11 +181,10 @@ bool case_at(size_t index, Case *found) {
     index -= COUNT_OF(CASES);
     for (Format format = 0; format < FORMAT_COUNT; format++) {
         if (!(is_float_format(format) || is_block_format(format)) || index--) continue;
-        *found = (Case){"", weights_in, format,
+        *found = (Case){"", weights_in, format, 1,
                         is_block_format(format) ? BYTES
                         : format == FORMAT_F32  ? EXACT
-                                                : HALVES,
-                        1};
+                                                : HALVES};
         snprintf(found->name, sizeof found->name, "format/%s", format_name(format));
         return true;
     }

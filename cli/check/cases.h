@@ -9,8 +9,8 @@ typedef struct {
     char name[48];
     void (*build)(Sheet *, Format);
     Format format;
-    double most_error; // squared, as a share of the squared values
     u32 runs;          // only the last counts
+    double most_error; // squared, as a share of the squared values
 } Case;
 
 // False past the last.
