@@ -117,8 +117,13 @@ static void describe_node(const HostTensor *t, Node *node, const HostTensor **te
         if (same_extents(&node->sources[i], &node->result)) reduce_to(OP_CONT, i, node, tensors); // the other is empty
 }
 
+static bool is_empty(const HostTensor *t) { return !t->extent[0] || !t->extent[1] || !t->extent[2] || !t->extent[3]; }
+
+// Its result is the whole cache, which no other backend could be given.
+static bool writes_no_rows(const HostTensor *t) { return outer_op(t) == OP_SET_ROWS && is_empty(t->sources[0]); }
+
 const char *tensor_refusal(const HostTensor *tensor) {
-    if (outer_op(tensor) == IS_VIEW) return NULL;
+    if (outer_op(tensor) == IS_VIEW || writes_no_rows(tensor)) return NULL;
     Node node;
     const HostTensor *sources[MAX_SOURCES];
     describe_node(tensor, &node, sources);
@@ -228,8 +233,7 @@ static bool add_moments(Translator *tr, const HostTensor *t, Graph *graph) {
 }
 
 static bool is_computed(const HostTensor *t) {
-    return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && t->extent[0] && t->extent[1] && t->extent[2] &&
-           t->extent[3];
+    return (!host.has_compute_flag || t->flags & HOST_FLAG_COMPUTE) && !is_empty(t) && !writes_no_rows(t);
 }
 
 // A result may stay unwritten only if all who could read it, or a view of it, are in this window. One that nothing

@@ -29,6 +29,9 @@ const char *op_refusal(const Node *node) {
     for (u32 i = OPS[node->op].parameters; i < MAX_PARAMETERS; i++)
         if (node->parameters[i]) return "it has a parameter that Kiln does not know";
     if (!view_elements(&node->result)) return NULL; // it is never computed
+    for (const View *source = node->sources; source < node->sources + node->source_count; source++)
+        if (source->format && !view_elements(source) && node->op != OP_TOP_K_MASK) // whose lists may be
+            return "one of its sources is empty";
     const char *refusal = view_refusal(&node->result);
     for (u32 i = 0; !refusal && i < node->source_count; i++) refusal = view_refusal(&node->sources[i]);
     return refusal ? refusal : family_of(node->op)->refusal(node);

@@ -26,7 +26,7 @@ static const char *refusal(const Node *node) {
     if (!same_extents(x, x + 1) || (gives_total(node) ? view_elements(result) != 1 : !same_extents(x, result)) ||
         (x != node->sources && view_elements(node->sources) != 1))
         return "it has unexpected shapes";
-    if (!view_elements(x) || view_rows(x) > INT32_MAX) return "it has no values, or 2^31 rows or more";
+    if (view_rows(x) > INT32_MAX) return "it has 2^31 rows or more";
     return counts && view_elements(x) > LARGEST_COUNT ? "it compares more than 2^24 values" : NULL;
 }
 

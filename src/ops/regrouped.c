@@ -25,7 +25,7 @@ static const char *refusal(const Node *node) {
     if (!is_float_format(source->format) || result->format != (node->op == OP_ARGMAX ? FORMAT_I32 : source->format))
         return "it takes floats";
     if (!has_dense_rows(source)) return "its rows are not dense, which the host takes for granted";
-    if (!view_elements(source) || view_rows(source) > INT32_MAX) return "it has no values, or 2^31 rows or more";
+    if (view_rows(source) > INT32_MAX) return "it has 2^31 rows or more";
     if (node->op == OP_GROUP_NORM) return group_norm_refusal(node);
     if (!is_contiguous(result) || view_elements(result) != (node->op == OP_SUM ? 1 : view_rows(source)))
         return "its result has an unexpected shape";

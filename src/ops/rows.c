@@ -67,7 +67,7 @@ static bool emit_pass(Builder *b, const RowWork *work, u32 pass, u64 piece_lengt
 bool emit_rows(Builder *b, const RowWork *work) {
     const u64 rows = view_rows(&work->source), length = work->source.extent[0];
     if (length <= LONGEST_WHOLE_ROW || rows >= 4 * (u64)b->adapter->units)
-        return emit_pass(b, work, PASS_WHOLE, larger(length, 1), &(View){0});
+        return emit_pass(b, work, PASS_WHOLE, length, &(View){0});
     const u64 piece_length = round_up(divide_up(length, MOST_PIECES), SHORTEST_PIECE);
     const View summaries = temporary(b, rows * divide_up(length, piece_length) * sizeof(Summary));
     return emit_pass(b, work, PASS_SUMMARIZE, piece_length, &summaries) &&

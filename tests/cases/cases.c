@@ -29,6 +29,7 @@ void add_all_cases(void) {
     add_reduction_cases();
     add_training_cases();
     add_declined_cases();
+    add_empty_cases();
     add_coverage_cases();
     add_product_cases();
     add_attention_cases();

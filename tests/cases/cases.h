@@ -32,6 +32,7 @@ void add_recurrence_cases(void);
 void add_reduction_cases(void);
 void add_training_cases(void);
 void add_declined_cases(void);
+void add_empty_cases(void);
 void add_coverage_cases(void);
 void add_product_cases(void);
 void add_attention_cases(void);

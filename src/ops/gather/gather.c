@@ -176,8 +176,6 @@ static bool has_known_formats(const Node *node) {
 }
 
 static const char *refusal(const Node *node) {
-    for (u32 i = 0; i < node->source_count; i++)
-        if (!view_elements(&node->sources[i])) return "one of its sources is empty";
     if (!has_known_formats(node)) return "it takes floats";
     Gather g;
     if (!read_node(node, &g)) return "it has a type, a mode or a shape that Kiln does not know";

@@ -118,7 +118,6 @@ static const char *refusal(const Node *node) {
     for (u32 i = 0; i < node->source_count; i++) {
         const View *source = &node->sources[i];
         const bool is_ids = node->op == OP_SSM_SCAN && i + 1 == node->source_count;
-        if (!view_elements(source)) return "one of its sources is empty";
         if ((source->format != FORMAT_F32 && !is_ids) || !has_dense_rows(source)) return "it takes dense F32 rows";
     }
     Recurrence r;
