@@ -113,6 +113,7 @@ MODELS: dict[str, Llm | Whisper] = {
                       keys={"wkv.head_size": 64} | {f"attention.{k}_lora_rank": n for k, n in RWKV_RANKS.values()}),
     "bert-large": Llm("bert", 24, 1024, 4096, 16, 16, 64, 30522, tied=True,
                       keys={"context_length": BERT_CONTEXT, "attention.causal": False, "pooling_type": 2}),
+    "whisper-tiny": Whisper(384, 6, 4, 4, 80, 51865),
     "whisper-base": Whisper(512, 8, 6, 6, 80, 51865),
     "whisper-large-v3-turbo": Whisper(1280, 20, 32, 4, 128, 51866),
 }  # fmt: skip

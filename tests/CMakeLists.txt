@@ -25,28 +25,30 @@ target_link_libraries(kiln-tests PRIVATE ${CMOCKA_LIBRARY} Threads::Threads m)
 target_link_options(kiln-tests PRIVATE LINKER:--enable-new-dtags LINKER:--allow-shlib-undefined)
 
 set(kernel_cache GGML_KILN_CACHE=${PROJECT_BINARY_DIR}/kernel-cache)
+set(narrow GGML_KILN_TEST=width-8) # which Intel's CPU runtime compiles twice as fast as a warp's width
 
 # The device comes from the caller's GGML_KILN_DEVICES. Nearly all the time goes into compiling kernels. `seconds` is a
 # rough figure for an empty kernel cache, by which ctest starts the longest runs first.
 function(add_suite_run name seconds)
     cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
-    list(APPEND run_ENV ${kernel_cache})
+    list(PREPEND run_ENV ${kernel_cache} ${narrow})
     add_test(NAME ${name} COMMAND kiln-tests ${run_CASES})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${run_ENV}" COST ${seconds})
 endfunction()
 
-# Together these run every quick case once with the default settings.
-set(families product fusion op model attention random)
-set(family_seconds 100 90 40 25 15 45)
-foreach(family seconds IN ZIP_LISTS families family_seconds)
-    add_suite_run(${family} ${seconds} CASES --quick ${family}/*)
-    list(APPEND named_families --skip ${family}/*)
-endforeach()
-add_suite_run(backend 25 CASES --quick ${named_families})
+# Together these run every quick case once. The ops and attention, whose lanes exchange the most, get whole warps.
+add_suite_run(product 65 CASES --quick product/*)
+add_suite_run(fusion 110 CASES --quick fusion/*)
+add_suite_run(model 15 CASES --quick model/*)
+add_suite_run(random 20 CASES --quick random/*)
+add_suite_run(op 95 CASES --quick op/* ENV GGML_KILN_TEST=)
+add_suite_run(attention 10 CASES --quick attention/* ENV GGML_KILN_TEST=)
+add_suite_run(backend 50
+    CASES --quick --skip product/* --skip fusion/* --skip model/* --skip random/* --skip op/* --skip attention/*)
 
 # A portable model of the tile multiply runs the tensor-core kernels on any device. Each variant takes seconds to
 # compile, so these cases are chosen to need about twenty.
-add_suite_run(matrix 120
+add_suite_run(matrix 290
     CASES product/q[46]_K/weight/k512-m48-* product/f16/weight/k512-m48-* # repacked, and dense
           product/q5_0/weight/k576-m64-* product/q5_0/plain/k96-m33-* # a short last tile
           product/q4_K/weight/k4096-m33-* # a split length
@@ -71,11 +73,11 @@ add_suite_run(unfused 10
     ENV GGML_KILN_DISABLE=fusion,replay)
 add_suite_run(forced-repack 10
     CASES --quick product/q4_K/plain/* product/q8_0/plain/* product/q*/batched/* product/q4_K/routed/plain attention/q*
-    ENV GGML_KILN_TEST=repack)
+    ENV GGML_KILN_TEST=repack,width-8)
 
 add_test(NAME fusion-saves-launches
     COMMAND ${CMAKE_COMMAND} -DSUITE=$<TARGET_FILE:kiln-tests> -P ${CMAKE_CURRENT_SOURCE_DIR}/count_launches.cmake)
-set_tests_properties(fusion-saves-launches PROPERTIES ENVIRONMENT ${kernel_cache})
+set_tests_properties(fusion-saves-launches PROPERTIES ENVIRONMENT "${kernel_cache};${narrow}")
 
 add_test(NAME ops-page-is-current WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND sh -c "\"$0\" | diff -u docs/ops.md -" $<TARGET_FILE:kiln-ops-page>)
@@ -91,7 +93,7 @@ target_compile_options(cuda-stand-in PRIVATE -Wno-unused-parameter -fno-lto)
 
 function(add_stand_in_run name capability)
     cmake_parse_arguments(PARSE_ARGV 2 run "" "" "CASES;ENV")
-    add_suite_run(${name} 15 CASES ${run_CASES}
+    add_suite_run(${name} 30 CASES ${run_CASES}
         ENV GGML_KILN_DEVICES=cuda GGML_KILN_TEST=no-trial KILN_STAND_IN_CAPABILITY=${capability} ${run_ENV})
     set_tests_properties(${name} PROPERTIES
         ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda-stand-in>

@@ -58,7 +58,7 @@ static void read_settings(void) {
     if (words[INFO] || words[ON] || words[TRUE] || words[YES] || words[ONE]) log_set_level(LOG_INFO);
     if (words[DEBUG]) log_set_level(LOG_DEBUG);
     read_flags("GGML_KILN_DISABLE", FEATURES, current.disabled);
-    read_flags("GGML_KILN_TEST", "repack, matrix, trial, no-trial", current.tests);
+    read_flags("GGML_KILN_TEST", "repack, matrix, trial, no-trial, width-8, width-16, width-64", current.tests);
     current.devices = read_text("GGML_KILN_DEVICES");
     current.cache = read_text("GGML_KILN_CACHE");
     current.trace = read_text("GGML_KILN_TRACE");

@@ -14,8 +14,17 @@ typedef enum {
 } Feature;
 
 // For the test suite: repack weights in any buffer; run the matrix kernels on a model of the instruction; put any
-// device on trial, or none.
-typedef enum { TEST_REPACK, TEST_MATRIX, TEST_TRIAL, TEST_NO_TRIAL, TEST_COUNT } TestSwitch;
+// device on trial, or none; give Intel's CPU runtime another sub-group width than 32.
+typedef enum {
+    TEST_REPACK,
+    TEST_MATRIX,
+    TEST_TRIAL,
+    TEST_NO_TRIAL,
+    TEST_WIDTH_8,
+    TEST_WIDTH_16,
+    TEST_WIDTH_64,
+    TEST_COUNT
+} TestSwitch;
 
 typedef struct {
     const char *devices, *cache, *trace; // NULL if unset or blank, but the cache has its default

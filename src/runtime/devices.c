@@ -34,6 +34,8 @@ static Found *found_by(size_t driver) {
 // The tests have run on CPUs and on an H100.
 static void apply_settings(Adapter *a) {
     const bool *tests = settings()->tests;
+    const u32 width = tests[TEST_WIDTH_8] ? 8 : tests[TEST_WIDTH_16] ? 16 : tests[TEST_WIDTH_64] ? 64 : 0;
+    if (width && a->is_cpu && a->subgroup_width) a->subgroup_width = width, a->subgroups = width >= 32;
     a->matrix |= tests[TEST_MATRIX] && a->subgroups;
     limit_tier(a, !enabled(FEATURE_SUBGROUPS) ? TIER_BASELINE : !enabled(FEATURE_MATRIX) ? TIER_SUBGROUP : TIER_HOPPER);
     a->on_trial = tests[TEST_TRIAL] || !(a->is_cpu || a->ptx == 90 || tests[TEST_NO_TRIAL]);

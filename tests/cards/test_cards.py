@@ -31,7 +31,7 @@ def test_card(name, width, tier, cases):
 
 def test_an_integrated_card_is_written_in_place():
     cases = ["backend/async-pieces/weights", "backend/events", "backend/staged/then-overwritten-by-a-large-write"]
-    done = run(card("tgllp"), SUITE, *cases)
+    done = run(card("tgllp") | {"GGML_KILN_TEST": "no-trial"}, SUITE, *cases)
     assert f" {len(cases)} passed, 0 failed" in done.stdout, done.stdout + done.stderr
 
 

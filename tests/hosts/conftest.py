@@ -3,6 +3,15 @@
 import pytest
 
 from tools import kiln
+from tools.paths import ROOT
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels_of_the_c_suite():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GGML_KILN_CACHE", str(ROOT / "build" / "kernel-cache"))
+        patch.setenv("GGML_KILN_TEST", "width-8")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """On a real model, Kiln strays no further from the F16 logits than the host's CPU backend does."""
 
 import functools
+import os
 
 import pytest
 
@@ -29,9 +30,11 @@ def cpu_divergence(mix, logits):
     return divergence(run(compare(mix, logits, *CPU_BACKEND)))
 
 
-@pytest.mark.parametrize("batch", [CHUNK, 1], ids=["prompt", "one-token"])  # on a GPU they use different kernels
+@pytest.mark.parametrize("batch", [CHUNK, 1], ids=["prompt", "one-token"])
 @pytest.mark.parametrize("mix", ["Q8_0", "Q4_K_M"])
 def test_divergence_from_f16(mix, batch, f16_logits, trace, capsys):
+    if batch == 1 and "cpu" in os.environ.get("GGML_KILN_DEVICES", ""):
+        pytest.skip("needs a GPU: on a CPU, one token is rounded just as a prompt is")
     on_cpu = cpu_divergence(mix, f16_logits)
     ours = divergence(run(on_kiln(compare(mix, f16_logits, "--ubatch-size", batch), trace)))
     with capsys.disabled():
