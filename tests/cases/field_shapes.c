@@ -1,5 +1,5 @@
 // Faults that other backends have shipped and that a graph alone can show: sizes that divide by no tile, values beyond
-// F16, launch limits, ignored strides, declined cache writes, and expired arguments. docs/testing.md lists the kinds.
+// F16, launch limits, ignored strides, declined cache writes, and expired arguments. docs/stress.md lists the kinds.
 #include "cases.h"
 
 #include "harness/runner.h"
