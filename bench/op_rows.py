@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from block_rows import BLOCKS
 from op_timer import Graph, Node
 
 TABLE = Path(__file__).parent.parent / "kernels" / "formats" / "table.h"
@@ -137,13 +138,13 @@ def sized(build: Callable[[Graph, int], Node], n: int) -> Callable[[Graph], Node
 
 
 def all_rows() -> list[OpRow]:
-    found = []
+    found = [OpRow(name, build) for name, build in BLOCKS.items()]
     for table, large in (STREAMED, LARGE), (BY_TOKENS, 512):
         for name, build in table.items():
             found += [OpRow(f"{name} small", sized(build, 1)), OpRow(f"{name} large", sized(build, large))]
     for size, side, channels in ("small", 16, 32), ("large", 64, 320):
         found.append(OpRow(f"patch/conv_2d {size}", partial(convolution, side, channels), 9 * (side * channels) ** 2))
-        found.append(OpRow(f"gather/out_prod {size}", partial(outer_product, 4 * channels), (4 * channels) ** 3))
+        found.append(OpRow(f"outer/out_prod {size}", partial(outer_product, 4 * channels), (4 * channels) ** 3))
     for kind in "F16", "Q8_0", "Q4_0":
         found.append(OpRow(f"map/set_rows {kind} small", partial(cache_write, kind, 1)))
         found.append(OpRow(f"map/set_rows {kind} large", partial(cache_write, kind, 2 * LARGE)))

@@ -14,9 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from common import bandwidth, find_library, find_program, has_gpu, number, pattern
-from model_shapes import MODELS, Whisper
+from model_shapes import MODELS, Llm, Whisper
 from rows import Row, read_rows
-from synth_model import Weights, bytes_per_token, write_model
+from synth_model import Weights, bytes_per_token, write_adapter, write_model
 from timers import Launch, TimingError, measure, program_for
 
 HERE = Path(__file__).parent
@@ -42,6 +42,8 @@ def model_file(row: Row, folder: Path, weights: Weights) -> Path:
         partial = path.with_suffix(".partial")
         write_model(partial, shape, row.mix, weights)
         partial.rename(path)
+    if "--lora" in row.options.split() and isinstance(shape, Llm):
+        write_adapter(path.with_suffix(".lora"), shape, weights)
     return path
 
 

@@ -43,6 +43,8 @@ class Launch:
 
     def command(self, *flags: str) -> list[str]:
         command = [str(self.program), "-m", str(self.model), *flags, *self.rows[0].options.split()]
+        if command[-1] == "--lora":
+            command.append(str(self.model.with_suffix(".lora")))
         if self.kiln:
             command = ["env", f"GGML_KILN_DEVICES={self.rows[0].devices}", str(self.kiln), "run", "--", *command]
         return command
