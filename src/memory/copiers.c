@@ -5,8 +5,9 @@
 
 #include "base/os.h"
 
-#define MOST_HELPERS 14
-#define PIECE KIB(16)
+#define MOST_HELPERS 15
+#define PIECES 64 // each is claimed at one address, so more would queue up
+#define SMALLEST_PIECE KIB(16)
 #define ALERT_SECONDS 1e-3 // uploads come in bursts, and waking is slow
 #define IDLE_SECONDS 3
 
@@ -14,7 +15,7 @@
 static struct {
     char *to;
     const char *from;
-    u64 size;
+    u64 size, piece;
     _Atomic u64 unclaimed, unfinished;
     _Atomic u32 helpers, sleepers;
     Mutex caller, bed;
@@ -25,8 +26,8 @@ static bool copy_a_piece(void) {
     u64 left = crew.unclaimed;
     while (left && !atomic_compare_exchange_weak(&crew.unclaimed, &left, left - 1)) continue;
     if (!left) return false;
-    const u64 start = (divide_up(crew.size, PIECE) - left) * PIECE;
-    memcpy(crew.to + start, crew.from + start, smaller(PIECE, crew.size - start));
+    const u64 start = (divide_up(crew.size, crew.piece) - left) * crew.piece;
+    memcpy(crew.to + start, crew.from + start, smaller(crew.piece, crew.size - start));
     crew.unfinished--;
     return true;
 }
@@ -63,9 +64,9 @@ static void add_helper(void) {
 
 void copy_in_parallel(void *to, const void *from, u64 size) {
     os_lock(&crew.caller);
-    crew.to = to, crew.from = from, crew.size = size;
-    crew.unfinished = divide_up(size, PIECE);
-    crew.unclaimed = divide_up(size, PIECE);
+    crew.to = to, crew.from = from, crew.size = size, crew.piece = round_up(divide_up(size, PIECES), SMALLEST_PIECE);
+    crew.unfinished = divide_up(size, crew.piece);
+    crew.unclaimed = divide_up(size, crew.piece);
     add_helper();
     if (crew.sleepers) {
         os_lock(&crew.bed);

@@ -7,6 +7,7 @@
 #include "jit/draft.h"
 
 #define CAPACITY KIB(512)
+#define LARGEST_PIECE KIB(256) // the link is quicker than a memcpy
 
 struct Staging {
     Memory pinned;
@@ -47,7 +48,8 @@ static bool await_upload(Buffer *buffer) {
 
 // Only a scheduler's own buffer is staged: no other stream uses it.
 bool staging_take(Buffer *buffer, u64 offset, const void *data, u64 size) {
-    if (buffer->use != USE_ACTIVATIONS || buffer->regions.count || size > CAPACITY || (offset | size) % 4) return false;
+    if (buffer->use != USE_ACTIVATIONS || buffer->regions.count || size > LARGEST_PIECE || (offset | size) % 4)
+        return false;
     Staging *s = staging_of(buffer);
     if (!s || s->count == MAX_PIECES || !await_upload(buffer)) return false;
     const u64 from = s->count ? round_up(s->pieces[s->count - 1].from + s->pieces[s->count - 1].bytes, 128) : 0;

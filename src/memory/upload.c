@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "memory/copiers.h"
 
-#define SLOTS 8 // one is filled while the device reads the others
-#define SLOT_BYTES MIB(4)
+#define SLOTS 4 // one is filled while the device reads the others
+#define SLOT_BYTES MIB(8)
 #define SMALLEST_UPLOAD KIB(512)
 
 struct Uploader {
