@@ -8,15 +8,32 @@ typedef struct {
     GLOBAL const u8 *x, *y;
     GLOBAL u8 *result;
     u32 first, length;
+    float held_x[HELD], held_y[HELD];
 } Rows;
 
-#define FOR_EACH_PAIR(statement)                                                                                       \
-    _Pragma("unroll 4") for (u32 i = rows.first; i < rows.length; i += TEAM) {                                         \
-        const float x = load_dense(FORMAT_F32, rows.x + i * a->x.stride[0]);                                           \
-        const float y = load_dense(FORMAT_F32, rows.y + i * a->y.stride[0]);                                           \
-        statement;                                                                                                     \
+// Of the thread's n-th value from `start` on.
+INLINE u64 offset_in(const Operand *operand, u32 start, u32 n) {
+    return ((u64)start + n * TEAM) * (DENSE ? 4 : operand->stride[0]);
+}
+
+INLINE void load_pairs(const PairedArgs *a, const Rows *rows, u32 start, float *x, float *y) {
+    UNROLLED(n, HELD) {
+        const bool exists = start + n * TEAM < rows->length;
+        x[n] = exists ? load_dense(FORMAT_F32, rows->x + offset_in(&a->x, start, n)) : 0;
+        y[n] = exists ? load_dense(FORMAT_F32, rows->y + offset_in(&a->y, start, n)) : 0;
     }
-#define STORE_EACH(value) FOR_EACH_PAIR(store_dense(FORMAT_F32, rows.result + i * a->result.stride[0], value))
+}
+
+#define FOR_EACH_PAIR(statement)                                                                                       \
+    for (u32 start = rows.first; !LONG || start < rows.length; start += HELD * TEAM) {                                 \
+        if (LONG) load_pairs(a, &rows, start, rows.held_x, rows.held_y);                                               \
+        UNROLLED(n, HELD) {                                                                                            \
+            const float x = rows.held_x[n], y = rows.held_y[n];                                                        \
+            if (start + n * TEAM < rows.length) statement;                                                             \
+        }                                                                                                              \
+        if (!LONG) break;                                                                                              \
+    }
+#define STORE_EACH(value) FOR_EACH_PAIR(store_dense(FORMAT_F32, rows.result + offset_in(&a->result, start, n), value))
 
 INLINE void store_total(Env env, Rows rows, float v) {
     v = reduce_team(env, SUM, 0, v);
@@ -63,9 +80,10 @@ INLINE void pass_back(const PairedArgs *a, Env env, Rows rows) {
 
 INLINE void run(const PairedArgs *a, Env env) {
     const Place place = row_place(team_index(), a->extent);
-    const Rows rows = {element_at(env, &a->x, place), element_at(env, &a->y, place), element_at(env, &a->result, place),
-                       thread_index() % TEAM, place.i[3] < a->extent[3] ? a->extent[0] : 0};
+    Rows rows = {element_at(env, &a->x, place), element_at(env, &a->y, place), element_at(env, &a->result, place),
+                 thread_index() % TEAM, place.i[3] < a->extent[3] ? a->extent[0] : 0};
     await_predecessor(env);
+    if (!LONG) load_pairs(a, &rows, rows.first, rows.held_x, rows.held_y);
     if (KIND == PAIRED_MATCHES) count_matches(a, env, rows);
     else if (KIND == PAIRED_LOSS || KIND == PAIRED_LOSS_BACK) cross_entropy(a, env, rows);
     else pass_back(a, env, rows);

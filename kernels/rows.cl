@@ -1,45 +1,45 @@
 // Ops that reduce each row: norms, softmax, sums and argmax.
-// A thread keeps its first HELD values in registers, and reads the rest again in each pass.
 #include "args/rows.h"
 #include "common/alibi.h"
 #include "common/steps.h"
 #include "common/team.h"
 
-// A LONG row needs more loads in flight to hide the memory's latency.
-#if LONG
-#define HELD 16
-#define IN_BATCHES _Pragma("unroll 16")
-#else
-#define HELD (TEAM == 32 ? 8 : 4)
-#define IN_BATCHES _Pragma("unroll 4")
-#endif
 #define ONE_RESULT (KIND >= ROWS_SUM)
+#define STORES_VALUES (PASS != PASS_SUMMARIZE && !ONE_RESULT)
 #define CENTRED (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM || KIND == ROWS_ARGMAX)
 #define CENTRE_BY (KIND == ROWS_NORM ? SUM : MAXIMUM)
 #define TOTAL_BY (KIND == ROWS_ARGMAX ? MAXIMUM : SUM)
 
+// The pointers are to the thread's first value. With DENSE rows, its others are at fixed distances.
 typedef struct {
     GLOBAL const u8 *values, *mask;
     float slope, held[HELD];
-    u32 first, end;
+    u32 first, rest; // the values from there on
 } Row;
 
-INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 i) {
+INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 start, u32 n) {
+    const u64 i = (u64)start + n * TEAM;
+    if (start + n * TEAM >= row->rest) return 0;
     const float v =
-        load_dense(SOURCE_FORMAT, row->values + (u64)i * (DENSE ? shape_of(SOURCE_FORMAT).bytes : a->source.stride[0]));
+        load_dense(SOURCE_FORMAT, row->values + i * (DENSE ? shape_of(SOURCE_FORMAT).bytes : a->source.stride[0]));
     if (KIND != ROWS_SOFT_MAX) return v;
-    return v * a->parameter + (MASK_FORMAT ? row->slope * load_value(MASK_FORMAT, row->mask, i) : 0);
+    return v * a->parameter +
+           (MASK_FORMAT ? row->slope * load_dense(MASK_FORMAT, row->mask + i * shape_of(MASK_FORMAT).bytes) : 0);
 }
 
-#define FOR_EACH_VALUE(statement)                                                                                      \
+#define FOR_THOSE(values, start, statement)                                                                            \
     UNROLLED(n, HELD) {                                                                                                \
-        const u32 i = row->first + n * TEAM;                                                                           \
-        const float v = row->held[n];                                                                                  \
-        if (i < row->end) statement;                                                                                   \
-    }                                                                                                                  \
-    IN_BATCHES for (u32 i = row->first + HELD * TEAM; i < row->end; i += TEAM) {                                       \
-        const float v = load_row_value(a, row, i);                                                                     \
-        statement;                                                                                                     \
+        const u32 i = row->first + (start) + n * TEAM;                                                                 \
+        const float v = (values)[n];                                                                                   \
+        if ((start) + n * TEAM < row->rest) statement;                                                                 \
+    }
+
+#define FOR_EACH_VALUE(statement)                                                                                      \
+    FOR_THOSE(row->held, 0, statement)                                                                                 \
+    for (u32 start = HELD * TEAM; LONG && start < row->rest; start += HELD * TEAM) {                                   \
+        float later[HELD];                                                                                             \
+        UNROLLED(n, HELD) later[n] = load_row_value(a, row, start, n);                                                 \
+        FOR_THOSE(later, start, statement)                                                                             \
     }
 
 // What goes into the total, once the centre has been found. Among equal maxima the host takes the last.
@@ -94,41 +94,55 @@ INLINE StepOperands load_operands(const RowsArgs *a, Env env, Place place, u32 i
     return operands;
 }
 
-INLINE void store_result(const RowsArgs *a, Env env, Place place, u32 i, StepOperands operands, float v) {
-    place.i[0] = i;
+INLINE void store_result(const RowsArgs *a, Env env, Place place, u64 i, StepOperands operands, float v) {
     GLOBAL u8 *result = row_at(env, &a->result, place.i[1], place.i[2], place.i[3]) +
-                        (u64)i * (DENSE ? shape_of(RESULT_FORMAT).bytes : a->result.stride[0]);
+                        i * (DENSE ? shape_of(RESULT_FORMAT).bytes : a->result.stride[0]);
     if (RESULT_FORMAT == FORMAT_I64) *(GLOBAL i64 *)result = (i64)v;
     else store_dense(RESULT_FORMAT, result, apply_steps(a->steps, 0, &operands, v, 0));
 }
 
+// Loads that followed a store would wait for it, so the steps' operands are read along with the values.
+INLINE void hold(const RowsArgs *a, Env env, Place place, u32 start, Row *row, StepOperands *operands) {
+    UNROLLED(n, HELD) row->held[n] = load_row_value(a, row, start, n);
+    UNROLLED(n, STORES_VALUES ? HELD : 0) {
+        if (start + n * TEAM < row->rest) operands[n] = load_operands(a, env, place, row->first + start + n * TEAM);
+    }
+}
+
+INLINE void store_held(const RowsArgs *a, Env env, Place place, u32 start, const Row *row, const StepOperands *operands,
+                       float centre, float factor){
+    FOR_THOSE(row->held, start,
+              store_result(a, env, place, (u64)(row->first + start) + n * TEAM, operands[n],
+                           factor *(KIND == ROWS_SOFT_MAX ? term(v, i, centre) : v - centre)))}
+
 INLINE void run(const RowsArgs *a, Env env) {
-    const bool reads_values = PASS != PASS_FINISH || !ONE_RESULT, stores_values = PASS != PASS_SUMMARIZE && !ONE_RESULT;
-    const u32 teams = PASS != PASS_WHOLE && reads_values ? a->pieces : 1, piece = team_index() % teams;
+    const bool reads_values = PASS != PASS_FINISH || !ONE_RESULT;
+    const u32 teams = PASS != PASS_WHOLE && reads_values ? a->pieces : 1;
+
+    // The cache still has the pieces that were summarized last.
+    const u32 team = PASS == PASS_FINISH ? group_count() * (THREADS / TEAM) - 1 - team_index() : team_index(),
+              piece = team % teams;
     const u32 start = piece * a->piece_length, count = PASS == PASS_WHOLE ? a->extent[0] : values_in(a, piece);
-    const Place place = row_place(team_index() / teams, a->extent);
+    const Place place = row_place(team / teams, a->extent);
     const bool exists = place.i[3] < a->extent[3];
     Row row;
-    row.values = element_at(env, &a->source, place);
     row.first = start + thread_index() % TEAM;
-    row.end = exists && reads_values ? start + count : 0;
+    row.rest = exists && reads_values ? count - min(count, thread_index() % TEAM) : 0;
+    row.values = element_at(env, &a->source, place) + row.first * a->source.stride[0];
     if (MASK_FORMAT) {
-        row.mask = row_at(env, &a->mask, place.i[1], place.i[2] % a->mask_extent[2], place.i[3] % a->mask_extent[3]);
+        row.mask = row_at(env, &a->mask, place.i[1], place.i[2] % a->mask_extent[2], place.i[3] % a->mask_extent[3]) +
+                   (u64)row.first * shape_of(MASK_FORMAT).bytes;
         row.slope = alibi_slope(a->max_bias, place.i[2], a->extent[2]);
     }
     await_predecessor(env);
-    UNROLLED(n, HELD) row.held[n] = row.first + n * TEAM < row.end ? load_row_value(a, &row, row.first + n * TEAM) : 0;
-    // Loads that followed a store would wait for it, so the held values' operands are read now.
     StepOperands operands[HELD];
-    UNROLLED(n, stores_values ? HELD : 0) {
-        if (row.first + n * TEAM < row.end) operands[n] = load_operands(a, env, place, row.first + n * TEAM);
-    }
+    hold(a, env, place, 0, &row, operands);
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
-    GLOBAL Summary *pieces = (GLOBAL Summary *)at(env, a->summaries) + team_index() / teams * a->pieces;
+    GLOBAL Summary *pieces = (GLOBAL Summary *)at(env, a->summaries) + team / teams * a->pieces;
     const Summary s = PASS == PASS_FINISH ? join_summaries(a, env, pieces, exists ? a->pieces : 0)
                                           : summarize(a, env, &row, count, sink);
-    if (!stores_values) {
+    if (!STORES_VALUES) {
         if (!exists || row.first != start) return;
         if (PASS == PASS_SUMMARIZE) pieces[piece] = s;
         else
@@ -139,17 +153,10 @@ INLINE void run(const RowsArgs *a, Env env) {
     const float factor = 1 / (KIND == ROWS_SOFT_MAX  ? s.total + (SINKS ? exp(sink - s.centre) : 0)
                               : KIND == ROWS_L2_NORM ? fmax(sqrt(s.total), a->parameter)
                                                      : sqrt(s.total / (float)a->extent[0] + a->parameter));
-    for (u32 first = row.first; first < row.end; first += HELD * TEAM) {
-        UNROLLED(n, HELD) {
-            const u32 i = first + n * TEAM;
-            if (first != row.first && i < row.end)
-                row.held[n] = load_row_value(a, &row, i), operands[n] = load_operands(a, env, place, i);
-        }
-        UNROLLED(n, HELD) {
-            const u32 i = first + n * TEAM;
-            const float v = KIND == ROWS_SOFT_MAX ? term(row.held[n], i, s.centre) : row.held[n] - s.centre;
-            if (i < row.end) store_result(a, env, place, i, operands[n], v * factor);
-        }
+    store_held(a, env, place, 0, &row, operands, s.centre, factor);
+    for (u32 later = HELD * TEAM; LONG && later < row.rest; later += HELD * TEAM) {
+        hold(a, env, place, later, &row, operands);
+        store_held(a, env, place, later, &row, operands, s.centre, factor);
     }
 }
 

@@ -1,7 +1,9 @@
-// Solves lower triangular systems by substitution. A warp has one right-hand side, and each of its lanes HELD unknowns.
+// Solves lower triangular systems by substitution. A thread has one right-hand side, and holds BLOCK of its unknowns at
+// a time. It reads the earlier ones back from the result.
 #include "args/solve.h"
 #include "common/place.h"
-#include "common/reduce.h"
+
+#define BLOCK 16
 
 INLINE GLOBAL float *entry(Env env, const Operand *operand, Place place, u32 column, u32 row) {
     place.i[0] = column, place.i[1] = row;
@@ -9,27 +11,29 @@ INLINE GLOBAL float *entry(Env env, const Operand *operand, Place place, u32 col
 }
 
 INLINE void run(const SolveArgs *a, Env env) {
-    const u32 shares = divide_up(a->extent[0], WARPS), system = group_index() / shares, size = a->extent[1];
-    const u32 side = group_index() % shares * WARPS + thread_index() / 32, lane = lane_index();
+    const u32 shares = divide_up(a->extent[0], THREADS), system = group_index() / shares, size = a->extent[1];
+    const u32 side = group_index() % shares * THREADS + thread_index();
     const Place place = make_place(0, 0, system % a->extent[2], system / a->extent[2]);
-    const bool exists = side < a->extent[0];
     await_predecessor(env);
 
-    float x[HELD]; // the right-hand side, until it is solved
-    UNROLLED(n, HELD) x[n] = exists && 32 * n + lane < size ? *entry(env, &a->sides, place, side, 32 * n + lane) : 0;
-    UNROLLED(n, HELD) {
-        const u32 own = 32 * n + lane;
-        const float diagonal = own < size ? *entry(env, &a->matrix, place, own, own) : 1;
-        for (u32 row = 32 * n; row < min(32 * n + 32, size); row++) {
-            float known = 0;
-            UNROLLED(k, HELD) {
-                const u32 column = 32 * k + lane;
-                if (k <= n && column < row) known = fma(*entry(env, &a->matrix, place, column, row), x[k], known);
-            }
-            known = reduce_lanes(env, SUM, 32, known);
-            if (row == own) x[n] = (x[n] - known) / diagonal;
+    // Past the end, the last row stands in.
+    for (u32 first = 0; first < size && side < a->extent[0]; first += BLOCK) {
+        float x[BLOCK];
+        UNROLLED(i, BLOCK) x[i] = *entry(env, &a->sides, place, side, min(first + i, size - 1));
+        _Pragma("unroll 4") for (u32 k = 0; k < first; k++) {
+            const float known = *entry(env, &a->result, place, side, k);
+            UNROLLED(i, BLOCK) x[i] = fma(-*entry(env, &a->matrix, place, k, min(first + i, size - 1)), known, x[i]);
         }
-        if (exists && own < size) *entry(env, &a->result, place, side, own) = x[n];
+        UNROLLED(i, BLOCK) {
+            const u32 row = min(first + i, size - 1);
+            UNROLLED(k, BLOCK) {
+                if (k < i) x[i] = fma(-*entry(env, &a->matrix, place, min(first + k, row), row), x[k], x[i]);
+            }
+            x[i] /= *entry(env, &a->matrix, place, row, row);
+        }
+        UNROLLED(i, BLOCK) {
+            if (first + i < size) *entry(env, &a->result, place, side, first + i) = x[i];
+        }
     }
 }
 

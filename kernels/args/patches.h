@@ -24,5 +24,5 @@ typedef struct {
 typedef struct {
     Volume image, weights, result; // absent weights still give the patch's size
     i32 step[3], pad[3], dilation[3];
-    u32 count; // of results; for a convolution or an unfolding, in one channel
+    u32 count; // of threads; for a convolution or an unfolding, of results in one channel
 } PatchArgs;

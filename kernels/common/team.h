@@ -1,4 +1,5 @@
-// TEAM threads, a warp or the whole work-group, share a row.
+// TEAM threads, a warp or the whole work-group, share a row. Each keeps its first HELD values in registers, and reads
+// the rest of a LONG row again in each pass.
 #include "common/place.h"
 #include "common/reduce.h"
 

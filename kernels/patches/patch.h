@@ -14,10 +14,11 @@ INLINE Point nth_point(const Volume *volume, u32 n, u32 last_axis) {
     return point;
 }
 
+// The outer axes come first, so that neighbouring points share most of the sum.
 INLINE GLOBAL u8 *point_at(Env env, const Volume *volume, Point point) {
-    u64 offset = 0;
-    UNROLLED(d, AXIS_COUNT) offset += point.i[d] * volume->stride[d];
-    return at(env, volume->at) + offset;
+    GLOBAL u8 *p = at(env, volume->at);
+    UNROLLED(n, AXIS_COUNT) p += point.i[AXIS_COUNT - 1 - n] * volume->stride[AXIS_COUNT - 1 - n];
+    return p;
 }
 
 INLINE u32 patch_size(const PatchArgs *a) { return a->weights.extent[0] * a->weights.extent[1] * a->weights.extent[2]; }
@@ -38,6 +39,7 @@ INLINE bool load_tap(const PatchArgs *a, Env env, Point result, Point tap, u32 c
         inside &= from.i[d] < a->image.extent[d];
     }
     from.i[AXIS_CHANNEL] = channel;
-    if (inside) *v = load_dense(IMAGE_FORMAT, point_at(env, &a->image, from));
+    GLOBAL const u8 *p = point_at(env, &a->image, from);
+    if (inside) *v = load_dense(IMAGE_FORMAT, p);
     return inside;
 }

@@ -1,40 +1,57 @@
 // Ops that make each result from one channel of a patch: folding, pooling and depthwise convolution.
-// A thread has one result. Neighbouring threads have neighbouring channels if CHANNELS_FIRST, else positions.
+// A thread has RUN results, one above the other. Neighbouring threads have neighbouring channels if CHANNELS_FIRST,
+// else positions. A small patch has its size compiled in.
 #include "patches/patch.h"
 
-INLINE Point own_point(const Volume *result, u32 n) {
-    const u32 channels = result->extent[AXIS_CHANNEL];
-    Point point = nth_point(result, CHANNELS_FIRST ? n / channels : n, AXIS_BATCH);
+#if PATCH_WIDTH
+#define FOR_EACH_TAP(x, y)                                                                                             \
+    SPECIALIZED(y, PATCH_HEIGHT)                                                                                       \
+        SPECIALIZED(x, PATCH_WIDTH)
+#else
+#define FOR_EACH_TAP(x, y)                                                                                             \
+    ROLLED(y, a->weights.extent[1]) _Pragma("unroll 2") for (u32 x = 0; x < a->weights.extent[0]; x++)
+#endif
+
+INLINE Point own_point(Volume result, u32 n) {
+    const u32 channels = result.extent[AXIS_CHANNEL];
+    result.extent[AXIS_HEIGHT] = divide_up(result.extent[AXIS_HEIGHT], RUN);
+    Point point = nth_point(&result, CHANNELS_FIRST ? n / channels : n, AXIS_BATCH);
+    point.i[AXIS_HEIGHT] *= RUN;
     point.i[AXIS_CHANNEL] = (CHANNELS_FIRST ? n : point.i[AXIS_BATCH]) % channels;
     if (!CHANNELS_FIRST) point.i[AXIS_BATCH] /= channels;
     return point;
 }
 
-INLINE float reduce_patch(const PatchArgs *a, Env env, Point point) {
-    const u32 channel = point.i[AXIS_CHANNEL], size = patch_size(a);
-    float total = KIND == PATCH_MAXIMUM ? -3.40282347e38f : 0;
-    u32 inside = 0;
-    Point tap = {{0, 0, 0, channel, 0}};
-    for (tap.i[1] = 0; tap.i[1] < (AXES > 1 ? a->weights.extent[1] : 1); tap.i[1]++) {
-        _Pragma("unroll 4") for (tap.i[0] = 0; tap.i[0] < a->weights.extent[0]; tap.i[0]++) {
-            float v;
-            if (!load_tap(a, env, point, tap, KIND == PATCH_FOLD ? channel * size + tap.i[0] : channel, &v)) continue;
-            if (KIND == PATCH_DEPTHWISE) v *= load_dense(WEIGHT_FORMAT, point_at(env, &a->weights, tap));
-            total = KIND == PATCH_MAXIMUM ? fmax(total, v) : total + v;
-            inside++;
-        }
-    }
-    return KIND == PATCH_MEAN          ? total / (float)size
-           : KIND == PATCH_INSIDE_MEAN ? total / (float)max(inside, 1u)
-                                       : total;
+INLINE Point above(Point point, u32 rows) {
+    point.i[AXIS_HEIGHT] += rows;
+    return point;
 }
 
 INLINE void run(const PatchArgs *a, Env env) {
-    const u32 n = group_index() * THREADS + thread_index();
-    const Point point = own_point(&a->result, n);
+    const u32 n = group_index() * THREADS + thread_index(), size = patch_size(a);
+    const Point point = own_point(a->result, n);
     await_predecessor(env);
     if (n >= a->count) return;
-    store_dense(RESULT_FORMAT, point_at(env, &a->result, point), reduce_patch(a, env, point));
+
+    const u32 channel = point.i[AXIS_CHANNEL];
+    const float nothing = KIND == PATCH_MAXIMUM ? -3.40282347e38f : 0;
+    float totals[RUN];
+    u32 inside[RUN];
+    UNROLLED(r, RUN) totals[r] = nothing, inside[r] = 0;
+    FOR_EACH_TAP(x, y) {
+        const Point tap = {{x, y, 0, channel, 0}};
+        const float weight = KIND == PATCH_DEPTHWISE ? load_dense(WEIGHT_FORMAT, point_at(env, &a->weights, tap)) : 1;
+        UNROLLED(r, RUN) {
+            float v = nothing;
+            inside[r] += load_tap(a, env, above(point, r), tap, KIND == PATCH_FOLD ? channel * size + x : channel, &v);
+            totals[r] = KIND == PATCH_MAXIMUM ? fmax(totals[r], v) : fma(v, weight, totals[r]);
+        }
+    }
+    UNROLLED(r, RUN) {
+        const u32 count = KIND == PATCH_MEAN ? size : KIND == PATCH_INSIDE_MEAN ? max(inside[r], 1u) : 1;
+        if (point.i[AXIS_HEIGHT] + r < a->result.extent[AXIS_HEIGHT])
+            store_dense(RESULT_FORMAT, point_at(env, &a->result, above(point, r)), totals[r] / (float)count);
+    }
 }
 
 KERNEL(PatchArgs, run)

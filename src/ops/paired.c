@@ -40,8 +40,9 @@ static bool launch(Builder *b, const Node *node, const View *result) {
                        .parameter = float_parameter(node, 0),
                        .share = 1 / (float)view_rows(x)};
     copy_extents(args.extent, x);
+    constant(b, "DENSE", has_dense_rows(x) && has_dense_rows(x + 1) && has_dense_rows(result));
     constant(b, "KIND", KINDS[node->op]);
-    return submit_launch(b, form_teams(b, view_rows(x), x->extent[0]), &args, sizeof args);
+    return submit_launch(b, form_teams(b, view_rows(x), x->extent[0], 16), &args, sizeof args);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

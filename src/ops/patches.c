@@ -6,6 +6,8 @@
 #define THREADS 256
 #define TILE 64
 #define TILE_DEPTH 16
+#define LONG_RUN 8
+#define LARGEST_UNROLLED 7 // side of a patch
 #define NO_WORD (-1)
 
 // How an op spells its sweep. A string names the axis of each of a tensor's dimensions, as in AXIS_LETTERS.
@@ -147,9 +149,15 @@ static const char *refusal(const Node *node) {
     return view_elements(&node->result) > UINT32_MAX - THREADS ? "it has 2^32 results or more" : NULL;
 }
 
+static bool is_short_convolution(const Node *node) {
+    const View *weights = &node->sources[1];
+    return node->op == OP_SSM_CONV && node->sources[0].format == FORMAT_F32 && weights->format == FORMAT_F32 &&
+           weights->extent[0] > 1 && weights->extent[0] <= MOST_TAPS;
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
-    if (fusion->form == FORM_CARRIED) return emit_carried_convolution(b, fusion);
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
+    if (fusion->form == FORM_CARRIED || is_short_convolution(node)) return emit_carried_convolution(b, fusion);
     Sweep s;
     if (!read_sweep(node, &s)) return false;
     PatchArgs *a = &s.args;
@@ -180,6 +188,15 @@ static bool emit(Builder *b, const Fusion *fusion) {
         constant(b, "TILE_DEPTH", TILE_DEPTH);
         grid.shared_bytes = 2 * sizeof(float) * TILE_DEPTH * (TILE + 1);
     } else {
+        const u32 *size = a->weights.extent, height = a->result.extent[AXIS_HEIGHT];
+        const bool unrolled = !b->adapter->is_cpu && larger(size[AXIS_WIDTH], size[AXIS_HEIGHT]) <= LARGEST_UNROLLED;
+        const u64 run =
+            s.form.swept_axes == 2 && height >= LONG_RUN && grid.groups >= 16 * (u64)b->adapter->units ? LONG_RUN : 1;
+        a->count = (u32)(results / height * divide_up(height, run));
+        grid.groups = divide_up(a->count, THREADS);
+        constant(b, "RUN", run);
+        constant(b, "PATCH_WIDTH", unrolled ? size[AXIS_WIDTH] : 0);
+        constant(b, "PATCH_HEIGHT", unrolled ? size[AXIS_HEIGHT] : 0);
         constant(b, "KIND", s.form.kind);
         constant(b, "CHANNELS_FIRST", a->result.stride[AXIS_CHANNEL] <= a->result.stride[AXIS_WIDTH]);
     }

@@ -22,12 +22,19 @@ static const char *refusal(const Node *node) {
     return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
 }
 
-Grid form_teams(Builder *b, u64 rows, u64 length) {
-    const u64 threads = b->adapter->is_cpu                                             ? 32
-                        : rows < b->adapter->units && length > 1024 && b->adapter->ptx ? 1024
-                                                                                       : THREADS;
-    const u64 team = length <= LONGEST_WARP_ROW ? 32 : threads;
+// A few rows get many threads, for their latency. Among many, a thread takes as much of a row as it can hold.
+Grid form_teams(Builder *b, u64 rows, u64 length, u64 most_held) {
+    const Adapter *adapter = b->adapter;
+    const bool few = rows < adapter->units, many = rows >= 8 * (u64)adapter->units;
+    const u64 most_threads = adapter->is_cpu ? 32 : few && length > 1024 && adapter->ptx ? 1024 : THREADS;
+    const u64 team = length <= LONGEST_WARP_ROW ? 32
+                     : many ? clamped(power_of_two_from(divide_up(length, most_held)), 32, most_threads)
+                            : most_threads;
+    const u64 threads = team == 32 ? most_threads : team;
+    const u64 held = clamped(power_of_two_from(divide_up(length, team)), 4, threads > THREADS ? 8 : most_held);
     constant(b, "TEAM", team);
+    constant(b, "HELD", adapter->is_cpu ? 4 : held);
+    constant(b, "LONG", adapter->is_cpu || length > team * held);
     return (Grid){.groups = divide_up(rows, threads / team),
                   .threads = threads,
                   .shared_bytes = 2 * threads / 32 * sizeof(float)};
@@ -59,8 +66,8 @@ static bool emit_pass(Builder *b, const RowWork *work, u32 pass, u64 piece_lengt
     constant(b, "DENSE", has_dense_rows(source) && has_dense_rows(&work->result));
     const bool only_joins = pass == PASS_FINISH && work->kind >= ROWS_SUM;
     const u64 length = only_joins ? args.pieces : piece_length;
-    const Grid grid = form_teams(b, view_rows(source) * (only_joins ? 1 : args.pieces), length);
-    constant(b, "LONG", length > 8 * larger(grid.threads, THREADS) && steps.count < 2); // operands take registers too
+    const u64 most_held = steps.count < 2 ? 16 : 4; // operands take registers too
+    const Grid grid = form_teams(b, view_rows(source) * (only_joins ? 1 : args.pieces), length, most_held);
     return submit_launch(b, grid, &args, sizeof args);
 }
 

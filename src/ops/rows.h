@@ -13,8 +13,9 @@ typedef struct {
 
 bool emit_rows(Builder *b, const RowWork *work);
 
-// For any kernel that includes common/team.h: sets TEAM in the launch being drafted, and returns its grid.
-Grid form_teams(Builder *b, u64 rows, u64 length);
+// For any kernel that includes common/team.h: sets TEAM, HELD and LONG in the launch being drafted, and returns its
+// grid.
+Grid form_teams(Builder *b, u64 rows, u64 length, u64 most_held);
 
 static inline View one_for_each_row(const View *view, const View *source) {
     return reshaped(view, (const u64[]){1, source->extent[1], source->extent[2], source->extent[3]});

@@ -1,4 +1,4 @@
-// SSM_CONV with the concatenation before it: kernels/recurrence/carried_convolution.cl.
+// SSM_CONV, with the concatenation before it if there is one: kernels/recurrence/carried_convolution.cl.
 #include "ops/recurrence/recurrence.h"
 #include "ops/steps.h"
 
@@ -7,25 +7,30 @@
 bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     const Chain *chain = &fusion->after[AFTER_ANCHOR], *lookup = &fusion->before[BEFORE_LOOKUP],
                 *write_back = &fusion->after[AFTER_WRITE_BACK];
-    const Node *join = &b->nodes[fusion->before[BEFORE_CONCATENATION].nodes[0]];
-    const View *weights = &b->nodes[chain->nodes[0]].sources[1], *fresh = &join->sources[1];
-    View history = join->sources[0];
+    const Chain *join = &fusion->before[BEFORE_CONCATENATION];
+    const View *weights = &b->nodes[chain->nodes[0]].sources[1],
+               *joined = b->nodes[(join->count ? join : chain)->nodes[0]].sources;
+    View history = joined[0], fresh = joined[join->count];
+    if (!join->count) {
+        history.extent[0] = weights->extent[0] - 1;
+        fresh.extent[0] -= history.extent[0], fresh.offset += history.extent[0] * history.stride[0];
+    }
     const View result = chain_result(b, chain),
                newest =
                    write_back->count ? reshaped(&b->nodes[write_back->nodes[0]].result, history.extent) : (View){0};
     const View *ids = lookup->count ? see_through_lookup(&b->nodes[lookup->nodes[0]], 2, &history) : NULL;
-    const u64 tokens = fresh->extent[0], run = tokens == 1 ? 1 : MOST_TAPS;
+    const u64 tokens = fresh.extent[0], run = tokens == 1 ? 1 : MOST_TAPS;
 
     start_launch(b, "carried_convolution");
     ConvolutionArgs args = {.history = operand_of(b, &history),
-                            .fresh = operand_of(b, fresh),
+                            .fresh = operand_of(b, &fresh),
                             .weights = operand_of(b, weights),
                             .result = operand_of(b, &result),
                             .newest = operand_of(b, &newest),
                             .history_ids = ids ? address_of(b, ids) : 0,
-                            .channels = (u32)fresh->extent[1],
+                            .channels = (u32)fresh.extent[1],
                             .tokens = (u32)tokens,
-                            .sequences = (u32)fresh->extent[2]};
+                            .sequences = (u32)fresh.extent[2]};
     StepList steps = {.steps = args.steps};
     add_chain_steps(b, &steps, chain, 0, NO_NODE);
     define_steps(b, &steps);
@@ -35,6 +40,6 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     constant(b, "PICKS_STATE", ids != NULL);
     constant(b, "WRITES_BACK", write_back->count);
     constant(b, "EARLY", tokens == 1 && reads_all_early(b, (const View *[]){&history, weights, ids}, 3));
-    const Grid grid = {.groups = divide_up(divide_up(tokens, run) * view_rows(fresh), THREADS), .threads = THREADS};
+    const Grid grid = {.groups = divide_up(divide_up(tokens, run) * view_rows(&fresh), THREADS), .threads = THREADS};
     return submit_launch(b, grid, &args, sizeof args);
 }
