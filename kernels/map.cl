@@ -57,11 +57,30 @@ INLINE void store_run(const MapArgs *a, GLOBAL u8 *row, u32 first, const float *
     }
 }
 
+// A thread's own stores would each fill a sixteenth of what the cache takes at once. So the work-group's blocks pass
+// through shared memory. `offset` is that of the thread's block in the result.
+INLINE void store_cached_blocks(const MapArgs *a, Env env, u64 offset, const float *v) {
+    const u32 pairs = max(shape_of(RESULT_FORMAT).bytes / 2, 1u);
+    LOCAL u64 *offsets = (LOCAL u64 *)env.shared;
+    LOCAL u16 *blocks = (LOCAL u16 *)(offsets + THREADS);
+    offsets[thread_index()] = offset;
+    u32 own[CACHED_PAIRS];
+    quantize_cached(RESULT_FORMAT, own, v);
+    UNROLLED(i, pairs) blocks[thread_index() * pairs + i] = (u16)own[i];
+    group_barrier();
+    UNROLLED(i, pairs) {
+        const u32 n = i * THREADS + thread_index();
+        if ((Count)group_index() * THREADS + n / pairs < a->runs)
+            ((GLOBAL u16 *)(at(env, a->result.at) + offsets[n / pairs]))[n % pairs] = blocks[n];
+    }
+}
+
 INLINE void run(const MapArgs *a, Env env) {
     const Count run = (Count)group_index() * THREADS + thread_index();
-    Place place = place_of(run, divide_up(a->extent[0], RUN), a->extent);
+    Place place =
+        place_of(is_cached(RESULT_FORMAT) && run >= a->runs ? 0 : run, divide_up(a->extent[0], RUN), a->extent);
     await_predecessor(env);
-    if (run >= a->runs) return;
+    if (!is_cached(RESULT_FORMAT) && run >= a->runs) return;
 
     const u32 first = place.i[0] * RUN;
     i64 index = 0;
@@ -86,8 +105,13 @@ INLINE void run(const MapArgs *a, Env env) {
         from.i[0] = place.i[0] = first + i;
         v[i] = run_steps(env, a->steps, place, ALIGNED ? v[i] : load_source(a, env, from));
     }
-    store_run(a, row_at(env, &a->result, INDEXES == INDEX_RESULT_ROW ? (u64)index : place.i[1], place.i[2], place.i[3]),
-              first, v);
+    GLOBAL u8 *row =
+        row_at(env, &a->result, INDEXES == INDEX_RESULT_ROW ? (u64)index : place.i[1], place.i[2], place.i[3]);
+#if RUN == 32
+    if (is_cached(RESULT_FORMAT))
+        store_cached_blocks(a, env, (u64)(block_holding(RESULT_FORMAT, row, first) - at(env, a->result.at)), v);
+#endif
+    if (!is_cached(RESULT_FORMAT)) store_run(a, row, first, v);
 }
 
 KERNEL(MapArgs, run)

@@ -58,17 +58,20 @@ INLINE u32 round_to_steps(u32 format, const float *v, u32 *fields) {
 }
 
 // The formats of 32 weights that caches use. Their blocks are put together in registers.
-INLINE void quantize_cached(u32 format, GLOBAL u8 *block, const float *v) {
+INLINE bool is_cached(u32 format) { return shape_of(format).weights == 32 && format != FORMAT_MXFP4; }
+
+#define CACHED_PAIRS 17 // of bytes, in the largest
+
+INLINE void quantize_cached(u32 format, u32 pairs[CACHED_PAIRS], const float *v) {
     const BlockShape shape = shape_of(format);
-    u32 fields[32], pairs[17] = {0};
+    u32 fields[32];
     const u32 head = shape.codebook ? round_to_codebook(format, v, fields) : round_to_steps(format, v, fields);
-    UNROLLED(i, shape.head / 2) pairs[i] = head >> 16 * (i % 2);
+    UNROLLED(i, CACHED_PAIRS) pairs[i] = i < shape.head / 2 ? head >> 16 * (i % 2) : 0;
     UNROLLED(i, 32) {
         const u32 low = field_place(format, LOW_PLANE, i), high = field_place(format, HIGH_PLANE, i);
         pairs[low / 16] |= (fields[i] & ((1u << shape.low_bits) - 1)) << low % 16;
         if (shape.high_bits) pairs[high / 16] |= fields[i] >> shape.low_bits << high % 16;
     }
-    UNROLLED(i, shape.bytes / 2) ((GLOBAL u16 *)block)[i] = (u16)pairs[i];
 }
 
 // Q1_0: signs, and their mean magnitude.
@@ -152,8 +155,10 @@ INLINE void quantize_q6_k(u32 format, GLOBAL u8 *block, const float *v) {
 }
 
 INLINE void quantize_block(u32 format, GLOBAL u8 *block, const float *v) {
-    if (shape_of(format).weights == 32 && format != FORMAT_MXFP4) {
-        quantize_cached(format, block, v);
+    if (is_cached(format)) {
+        u32 pairs[CACHED_PAIRS];
+        quantize_cached(format, pairs, v);
+        UNROLLED(i, shape_of(format).bytes / 2) ((GLOBAL u16 *)block)[i] = (u16)pairs[i];
         return;
     }
     ROLLED(i, shape_of(format).bytes) block[i] = 0;
