@@ -73,17 +73,6 @@ INLINE float xielu(const GatherArgs *a, Env env, Place place) {
     return a->numbers[2] * x + (x > 0 ? a->numbers[1] * x * x : a->numbers[0] * (expm1(fmin(x, a->numbers[3])) - x));
 }
 
-// Sums over the rows of both sources. The words say how many planes of y share one of x.
-INLINE float outer_products(const GatherArgs *a, Env env, Place place) {
-    Place in_x = make_place(place.i[0], 0, place.i[2] / a->words[2], place.i[3] / a->words[3]);
-    Place in_y = make_place(place.i[1], 0, place.i[2], place.i[3]);
-    float total = 0;
-    _Pragma("unroll 4") for (; in_x.i[1] < a->x_extent[1]; in_x.i[1]++, in_y.i[1]++) {
-        total = fma(load_x(a, env, in_x), load_y(a, env, in_y), total);
-    }
-    return total;
-}
-
 // When resizing, the first four numbers are the scales, and the last is where in a pixel its value stands.
 // A quick division may fall just short of a whole quotient, which would pick the pixel before; so it is refined.
 INLINE float unscaled(const GatherArgs *a, u32 d, float position) {
@@ -174,7 +163,11 @@ INLINE float weighed_streams(const GatherArgs *a, Env env, Place place) {
 
 // Without a mixture y, each stream keeps to itself.
 INLINE float mixed_streams(const GatherArgs *a, Env env, Place place) {
-    const float kept = Y_FORMAT ? outer_products(a, env, place) : load_x(a, env, place);
+    Place in_x = place, in_y = make_place(place.i[1], 0, place.i[2], 0);
+    float kept = Y_FORMAT ? 0 : load_x(a, env, place);
+    _Pragma("unroll 4") for (in_x.i[1] = 0; Y_FORMAT && in_x.i[1] < a->x_extent[1]; in_x.i[1]++, in_y.i[1]++) {
+        kept = fma(load_x(a, env, in_x), load_y(a, env, in_y), kept);
+    }
     return fma(load_float(env, &a->z, place), load_float(env, &a->w, place), kept);
 }
 

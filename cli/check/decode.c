@@ -14,12 +14,15 @@ typedef struct {
 #define GLOBAL
 #define UNROLLED(i, count) for (u32 i = 0; (i) < (count); (i)++)
 #define make_uint4(...) ((uint4){__VA_ARGS__})
+#define in_register
 #define fma fmaf
 #define popcount __builtin_popcount
 
 static float as_float(u32 bits) { return float_at(FORMAT_F32, &bits); }
 static float low_half(u32 pair) { return half_to_float((u16)pair); }
 static float high_half(u32 pair) { return low_half(pair >> 16); }
+
+static u32 mirror_bytes(u32 bytes, u32 top_bits) { return bytes - 2 * (bytes & (top_bits >> 7 & 0x01010101) * 63); }
 
 static u32 look_up_nibbles(uint4 table, u32 nibbles) {
     u32 picked = 0;
@@ -36,7 +39,7 @@ static u32 pick_bytes(u32 low, u32 high, u32 selector) {
 #include "formats/pieces.h"
 
 // A format leaves out the functions that it does not need, but none lacks a scale.
-#define GRID_WORDS 4096
+#define GRID_WORDS 2048
 static u32 tables[FORMAT_COUNT][GRID_WORDS];
 #define DECLARE(name, prefix, shape)                                                                                   \
     static const u32 *const prefix##_table = tables[FORMAT_##name];                                                    \
@@ -81,14 +84,16 @@ static const struct {
 
 u32 random_word(u64 *state) { return (u32)jrand48((unsigned short *)state); }
 
-// A grid's levels must stay above zero when they are shifted down by two.
+// A grid's table has no negative weights.
 void invent_level_tables(void) {
     u64 state = 1;
     for (Format format = 0; format < FORMAT_COUNT; format++) {
         const BlockShape *shape = format_shape(format);
         if (shape->zero < 2 || (shape->low_bits && !shape->codebook)) continue;
         const LevelTable table = {tables[format], shape->codebook ? 4 : GRID_WORDS};
-        UNROLLED(i, 4 * table.count) ((u8 *)tables[format])[i] = (u8)(2 + random_word(&state) % (2 * shape->zero - 3));
+        const u32 least = shape->codebook ? 1 : shape->zero;
+        UNROLLED(i, 4 * table.count)
+            ((u8 *)tables[format])[i] = (u8)(least + random_word(&state) % (2 * shape->zero - least));
         *format_table(format) = table;
     }
 }

@@ -5,6 +5,6 @@
 #define TEAM_ROWS 64u // of a slab of weights, which four warps multiply
 
 typedef struct {
-    SlabMap weights[MAX_MATRICES];
+    SlabMap maps[MAX_MATRICES + 1]; // the matrices', then that of an F32 input
     ProductArgs product;
 } DenseProductArgs;

@@ -13,7 +13,6 @@
     ROW(RAMP,     ramp) \
     ROW(WAVES,    waves) \
     ROW(XIELU,    xielu) \
-    ROW(OUTER,    outer_products) \
     ROW(NEAREST,  nearest) \
     ROW(LINEAR,   filtered) \
     ROW(CUBIC,    filtered) \

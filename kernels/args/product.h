@@ -23,7 +23,7 @@ enum {
 #define FLOAT_CHUNK 128u // of the length, which an F32 product stages at a time: four values for each lane
 #define IMAGE_ROW 128u   // bytes of one column in one slab of an image
 
-// Shared memory of the matrix-vector kernel: a header, the warps' rings, the records, then the partial sums.
+// Shared memory of the matrix-vector kernel: a header, any grids, the warps' rings, the records, then the partial sums.
 // The header starts with two floats for each warp.
 #define MATVEC_EXPERTS 192u
 #define MATVEC_SIGNALS 256u

@@ -53,15 +53,11 @@ INLINE u32 first_key(const AttentionArgs *a, const Work *w, u32 stage) {
 
 // By one warp, whose lanes take eight keys of a token each.
 INLINE u32 classify_stage(const AttentionArgs *a, Env env, const Work *first, u32 stage) {
-    const u32 lanes = KEYS_PER_STAGE / 8, key = first_key(a, first, stage) + lane_index() % lanes * 8,
-              last_token = row_token(a, first->first_row + ROW_WARPS * ROWS - 1);
+    const u32 lanes = KEYS_PER_STAGE / 8, key = first_key(a, first, stage) + lane_index() % lanes * 8;
     u32 visible = !SKIPS, nonzero = (MASKED && !SKIPS) || key + 8 > a->key_count;
     if (SKIPS && key < a->key_count) {
-        _Pragma("unroll 16") for (u32 token = row_token(a, first->first_row) + lane_index() / lanes;
-                                  token <= last_token; token += 32 / lanes) {
-            const uint4 mask = *(const uint4 *)(mask_row(a, env, token, 0, first->sequence) + 2 * key);
-            UNROLLED(i, 4) visible |= word_of(mask, i) ^ 0xfc00fc00u, nonzero |= word_of(mask, i);
-        }
+        const uint2 seen = survey_mask(a, env, first, ROW_WARPS * ROWS, lane_index() / lanes, 32 / lanes, key, 1);
+        visible |= seen.x, nonzero |= seen.y;
     }
     return !lanes_where(env, visible) ? HIDES_ALL : lanes_where(env, nonzero) ? VARIES : HIDES_NONE;
 }
@@ -153,9 +149,9 @@ INLINE void start_scores(Env env, u32 team, u32 slot, float *scores) {
     open_multiplies();
     const u32 queries = shared_address(queries_at(env)) + (SAME_ROWS ? 0 : team * QUERY_SLAB_BYTES / 2);
     UNROLLED(n, KEY_STEPS) {
-        start_shared_multiply(n ? ADD_SHARED : SET_SHARED, scores, queries + n / 4 * QUERY_SLAB_BYTES + n % 4 * 32,
-                              shared_address(side_at(env, slot, KEYS)) + n / 4 * SLAB_BYTES + n % 4 * 32,
-                              KEYS_PER_STAGE);
+        start_shared_multiply(
+            n ? ADD_SHARED : SET_SHARED, scores, lines_at(queries, n / 4 * QUERY_SLAB_BYTES + n % 4 * 32),
+            lines_at(shared_address(side_at(env, slot, KEYS)), n / 4 * SLAB_BYTES + n % 4 * 32), KEYS_PER_STAGE);
     }
     close_multiplies();
 }
@@ -166,7 +162,7 @@ INLINE void start_sums(Env env, u32 team, Ring values, State *s) {
     await_signal(side_full(env, values.slot, VALUES), values.lap);
     open_multiplies();
     UNROLLED(n, KEYS_PER_STAGE / 16)
-        start_multiply_by_rows(s->sums, s->weights + 4 * n, first + n * 16 * 128, SLAB_BYTES, 2 * SUMS);
+        start_multiply_by_rows(s->sums, s->weights + 4 * n, lines_at(first, n * 16 * 128), SLAB_BYTES, 2 * SUMS);
     close_multiplies();
 }
 

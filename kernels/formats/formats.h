@@ -7,7 +7,8 @@
 // 256 weights may rely on `quarter`.
 //
 // The compiler is given only the headers of the formats that a variant uses, each after its PREFIX_table if the host
-// has one for it. USED_FORMATS holds their rows, and the other USED lists say which have the last three functions.
+// has one for it. USED_FORMATS holds their rows, and the other USED lists say which have the last three functions, or a
+// grid.
 #include "formats/pieces.h"
 #include "formats/table.h"
 

@@ -2,10 +2,12 @@
 // four 3-bit scales and one nibble of a half factor.
 #include "formats/grids.h"
 
+GRID_SHAPE(iq1_m, 2048, 1);
+
 INLINE u32 iq1_m_levels(GLOBAL const u8 *block, u32 quarter, u32 n) {
     const u32 rest = load_u32(block + 32 + 4 * quarter) >> n / 2 * 4;
     const u32 index = byte_at(block + 8 * quarter, n / 2) | (rest & 7) << 8;
-    return with_shift(iq1_m_table[2 * index + n % 2], rest & 8);
+    return with_shift(GRID_WORD(IQ1_M, iq1_m, index, 0), n % 2, rest & 8);
 }
 
 INLINE Scale iq1_m_scale(GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {

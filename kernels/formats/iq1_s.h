@@ -2,10 +2,12 @@
 // scale and the direction of their shift.
 #include "formats/grids.h"
 
+GRID_SHAPE(iq1_s, 2048, 1);
+
 INLINE u32 iq1_s_levels(GLOBAL const u8 *block, u32 quarter, u32 n) {
     const u32 rest = load_u16(block + 34 + 4 * quarter + n / 8 * 2);
     const u32 index = byte_at(block + 2 + 8 * quarter, n / 2) | (rest >> n / 2 % 4 * 3 & 7) << 8;
-    return with_shift(iq1_s_table[2 * index + n % 2], rest >> 15);
+    return with_shift(GRID_WORD(IQ1_S, iq1_s, index, 0), n % 2, rest >> 15);
 }
 
 INLINE Scale iq1_s_scale(GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {

@@ -1,9 +1,13 @@
 // IQ3_S: a half factor; the low bytes of 64 indices; their ninth bits; 256 signs; a 4-bit scale for each 32 weights.
 #include "formats/grids.h"
 
+GRID_SHAPE(iq3_s, 512, 1);
+
 INLINE u32 iq3_s_levels(GLOBAL const u8 *block, u32 quarter, u32 n) {
-    const u32 index = byte_at(block + 2 + 16 * quarter, n) | (load_u16(block + 66 + 2 * quarter) >> n & 1) << 8;
-    return with_signs(iq3_s_table[index], load_u16(block + 74 + 8 * quarter + n / 4 * 2) >> n % 4 * 4);
+    const u32 ninth_bits = bits_to_bytes(load_u16(block + 66 + 2 * quarter) >> n / 4 * 4 & 15);
+    const u32 index =
+        pick_bytes(load_u16(block + 2 + 16 * quarter + n / 2 * 2), ninth_bits, 0x2240 + n % 4 * 16 + n % 2);
+    return with_signs(GRID_WORD(IQ3_S, iq3_s, index, 0), byte_at(block + 74 + 8 * quarter, n / 2), n % 2);
 }
 
 INLINE Scale iq3_s_scale(GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 part) {

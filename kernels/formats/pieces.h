@@ -34,7 +34,7 @@ INLINE u32 bits_to_bytes(u32 nibble) { return nibble * 0x00204081u & 0x01010101u
 
 // As look_up_nibbles, for any sixteen bytes.
 INLINE u32 look_up_wide_nibbles(uint4 table, u32 nibbles) {
-    const u32 low = pick_bytes(table.x, table.y, nibbles & 0x7777),
-              high = pick_bytes(table.z, table.w, nibbles & 0x7777);
+    const u32 low = pick_bytes(in_register(table.x), table.y, nibbles & 0x7777),
+              high = pick_bytes(in_register(table.z), table.w, nibbles & 0x7777);
     return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
 }

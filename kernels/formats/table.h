@@ -7,7 +7,7 @@
 
 // A block is a head of scales, one or two planes of bit fields, and a tail of scales. A weight's fields, put through
 // the codebook if there is one, give its unsigned level, and weight = scale * (level - zero) + addend.
-// A block whose weights share their bits has no planes: it is all head, and its header finds the levels.
+// A block whose weights share their bits has no planes: its header finds the levels in its head.
 // clang-format off
 #define BLOCK_FORMATS(ROW) \
     /*  name     prefix       weights  bytes head tail low high zero codebook */ \
@@ -28,7 +28,7 @@
     ROW(Q1_0,    q1_0,    SHAPE(128,   18,   2,   0,   1,  0,   0,   0)) \
     ROW(Q2_0,    q2_0,    SHAPE(64,    18,   2,   0,   2,  0,   1,   0)) \
     ROW(TQ2_0,   tq2_0,   SHAPE(256,   66,   0,   2,   2,  0,   1,   0)) \
-    ROW(TQ1_0,   tq1_0,   SHAPE(256,   54,   54,  0,   0,  0,   1,   0)) \
+    ROW(TQ1_0,   tq1_0,   SHAPE(256,   54,   52,  2,   0,  0,   1,   0)) \
     ROW(IQ1_S,   iq1_s,   SHAPE(256,   50,   50,  0,   0,  0,   9,   0)) \
     ROW(IQ1_M,   iq1_m,   SHAPE(256,   56,   56,  0,   0,  0,   9,   0)) \
     ROW(IQ2_XXS, iq2_xxs, SHAPE(256,   66,   66,  0,   0,  0,   64,  0)) \

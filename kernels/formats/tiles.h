@@ -7,7 +7,7 @@
 //   the blocks' tails, row by row
 // Weights 4 i to 4 i + 3 of a quarter have their fields at the same bits of a word's four bytes, so that one mask
 // yields four levels. Codebook fields are consecutive nibbles instead, which is what a byte lookup takes.
-// A format without planes has only heads, so its tile is the sixteen rows' blocks, brought together for one copy.
+// A format without planes has only heads and tails, which a tile brings together for one copy.
 #include "formats/blocks.h"
 
 typedef struct {
@@ -37,7 +37,7 @@ INLINE u32 load_tile_plane(u32 format, GLOBAL const u8 *tile, u32 quarters, u32 
 // The fields of weights 4 i to 4 i + 3 in quarter t of row 2 g + r.
 INLINE u32 load_tile_fields(u32 format, GLOBAL const u8 *tile, u32 quarters, u32 g, u32 t, u32 r, u32 i) {
     const BlockShape shape = shape_of(format);
-    if (!has_planes(format)) return decode_levels(format, tile + (2 * g + r) * shape.bytes, t, i);
+    if (!has_planes(format)) return decode_levels(format, tile + (2 * g + r) * shape.head, t, i);
     const u32 low = load_tile_plane(format, tile, quarters, g, t, LOW_PLANE, r, i);
     if (shape.codebook) return low;
     const u32 high = shape.high_bits ? load_tile_plane(format, tile, quarters, g, t, HIGH_PLANE, r, i) : 0;

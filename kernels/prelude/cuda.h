@@ -74,9 +74,22 @@ INLINE void forget_cached(const u8 *any) {
 #endif
 }
 
-INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
+INLINE u8 *shared_start(void) {
     extern __shared__ __align__(1024) u8 dynamic_shared[];
-    Env env = {dynamic_shared, 0, stamps, admits_late};
+    return dynamic_shared;
+}
+
+// One or two words, from a table that no longer changes. The compiler would take two instructions for the address.
+INLINE uint2 look_up_shared(u32 table, u32 index, u32 pitch, u32 words) {
+    uint2 entry = make_uint2(0, 0);
+    asm("mad.lo.u32 %0, %1, %2, %0;" : "+r"(table) : "r"(index), "r"(pitch));
+    if (words == 1) asm("ld.shared.u32 %0, [%1];" : "=r"(entry.x) : "r"(table));
+    else asm("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(entry.x), "=r"(entry.y) : "r"(table));
+    return entry;
+}
+
+INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
+    Env env = {shared_start(), 0, stamps, admits_late};
 #if !SUBGROUPS
     __shared__ u32 exchange[THREADS];
     env.exchange = exchange;

@@ -10,6 +10,12 @@ INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
     return picked;
 }
 
+// For a constant that a loop picks bytes from.
+INLINE u32 in_register(u32 value) { return value; }
+
+// Bytes from 64 to 127 are mirrored about 64, where the top bits of the other word's bytes say so.
+INLINE u32 mirror_bytes(u32 bytes, u32 top_bits) { return bytes - 2 * (bytes & (top_bits >> 7 & 0x01010101) * 63); }
+
 // The entries for the four low nibbles, from a table of sixteen bytes that are below 128.
 INLINE u32 look_up_nibbles(uint4 table, u32 nibbles) {
     const u32 low = pick_bytes(table.x, table.y, nibbles), high = pick_bytes(table.z, table.w, nibbles);

@@ -5,9 +5,25 @@ INLINE u32 pick_bytes(u32 low, u32 high, u32 selector) {
     return low;
 }
 
+// The assembler would fetch a constant anew for each pick. It does not know that work-groups have one dimension.
+INLINE u32 in_register(u32 value) {
+    u32 zero;
+    asm("mov.u32 %0, %%tid.y;" : "=r"(zero));
+    return value + zero;
+}
+
+// Left to itself, the compiler takes five instructions.
+INLINE u32 mirror_bytes(u32 bytes, u32 top_bits) {
+    asm("{.reg .b32 m; prmt.b32 m, %1, 0, 0xba98; lop3.b32 m, m, %0, 0x3f3f3f3f, 0x80; mad.lo.s32 %0, m, -2, %0;}"
+        : "+r"(bytes)
+        : "r"(top_bits));
+    return bytes;
+}
+
 // A selector's top bit asks for the sign of the byte, which is zero here. So each half of the table gives only its own.
 INLINE u32 look_up_nibbles(uint4 table, u32 nibbles) {
-    return pick_bytes(table.x, table.y, nibbles) + pick_bytes(table.z, table.w, nibbles ^ 0x8888);
+    return pick_bytes(in_register(table.x), table.y, nibbles) +
+           pick_bytes(in_register(table.z), table.w, nibbles ^ 0x8888);
 }
 
 INLINE i32 dot_bytes(u32 unsigned_bytes, u32 signed_bytes, i32 sum) {

@@ -4,8 +4,8 @@
 
 // In shared memory an operand lies in lines of 128 swizzled bytes. A line is one row of the left operand or one column
 // of the right, of which 32 bytes are used. For ADD_ROWS it is 64 columns of one row, with the next 64 columns
-// in the next slab.
-enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED };
+// in the next slab. ADD_SINGLES is ADD_SHARED for eight F32 values, of which it uses as many bits as a half has.
+enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED, ADD_SINGLES };
 
 #define SUMS4(i) "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3])
 #define SUMS8(i) SUMS4(i), SUMS4(i + 4)
@@ -15,21 +15,33 @@ enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED };
 #define FIRST_30 FIRST_8 ",%8,%9" TEN(1) TEN(2)
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_120 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11)
+#define OF_HALVES "k16.f32" OPERAND_TYPES
 #define WGMMA_AS(n, operands, ...)                                                                                     \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32" OPERAND_TYPES operands:__VA_ARGS__                   \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n operands:__VA_ARGS__                                           \
                  : "l"(right), "l"(left), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
 // The three strings name the sums, the fragment and the right operand, and both shared operands.
 #define WGMMA(n, sums, held, shared, ...)                                                                              \
     if (width == n) {                                                                                                  \
-        if (mode == ADD_COLUMNS) WGMMA_AS(n, " {" sums "}, " held ", 1, 1, 1, 0;", __VA_ARGS__);                       \
-        if (mode == ADD_ROWS) WGMMA_AS(n, " {" sums "}, " held ", 1, 1, 1, 1;", __VA_ARGS__);                          \
-        if (mode == ADD_SHARED) WGMMA_AS(n, " {" sums "}, " shared ", 1, 1, 1, 0, 0;", __VA_ARGS__);                   \
-        if (mode == SET_SHARED) WGMMA_AS(n, " {" sums "}, " shared ", 0, 1, 1, 0, 0;", __VA_ARGS__);                   \
+        if (mode == ADD_COLUMNS) WGMMA_AS(n, OF_HALVES " {" sums "}, " held ", 1, 1, 1, 0;", __VA_ARGS__);             \
+        if (mode == ADD_ROWS) WGMMA_AS(n, OF_HALVES " {" sums "}, " held ", 1, 1, 1, 1;", __VA_ARGS__);                \
+        if (mode == ADD_SHARED) WGMMA_AS(n, OF_HALVES " {" sums "}, " shared ", 1, 1, 1, 0, 0;", __VA_ARGS__);         \
+        if (mode == SET_SHARED) WGMMA_AS(n, OF_HALVES " {" sums "}, " shared ", 0, 1, 1, 0, 0;", __VA_ARGS__);         \
+        if (mode == ADD_SINGLES) WGMMA_AS(n, "k8.f32.tf32.tf32 {" sums "}, " shared ", 1, 1, 1;", __VA_ARGS__);        \
     }
 
-INLINE u64 describe_lines(u32 address, u32 leading) {
-    return 1ull << 62 | 64ull << 32 | (leading << 16 | (address & 0x3ffff) >> 4);
+// A place in a slab. The steps through one slab share the work of describing it.
+typedef struct {
+    u32 slab, offset;
+} Lines;
+
+INLINE Lines lines_at(u32 slab, u32 offset) {
+    const Lines lines = {slab, offset};
+    return lines;
+}
+
+INLINE u64 describe_lines(Lines lines, u32 leading) {
+    return 1ull << 62 | 64ull << 32 | ((leading << 16 | (lines.slab & 0x3ffff) >> 4) + lines.offset / 16);
 }
 
 INLINE void start_wgmma(u32 mode, float *c, const u32 *a, u64 left, u64 right, u32 width){
@@ -43,15 +55,15 @@ INLINE void start_wgmma(u32 mode, float *c, const u32 *a, u64 left, u64 right, u
                               "%129, %128", SUMS32(0), SUMS32(32), SUMS32(64), SUMS32(96))}
 
 // The left operand is a fragment in registers.
-INLINE void start_multiply(float *c, const u32 *a, u32 right, u32 width) {
+INLINE void start_multiply(float *c, const u32 *a, Lines right, u32 width) {
     start_wgmma(ADD_COLUMNS, c, a, 0, describe_lines(right, 1), width);
 }
 
-INLINE void start_multiply_by_rows(float *c, const u32 *a, u32 right, u32 slab_bytes, u32 width) {
+INLINE void start_multiply_by_rows(float *c, const u32 *a, Lines right, u32 slab_bytes, u32 width) {
     start_wgmma(ADD_ROWS, c, a, 0, describe_lines(right, slab_bytes / 16), width);
 }
 
-INLINE void start_shared_multiply(u32 mode, float *c, u32 left, u32 right, u32 width) {
+INLINE void start_shared_multiply(u32 mode, float *c, Lines left, Lines right, u32 width) {
     const u32 none[4] = {0, 0, 0, 0};
     start_wgmma(mode, c, none, describe_lines(left, 1), describe_lines(right, 1), width);
 }
@@ -102,5 +114,16 @@ INLINE void copy_together(u32 to, const u8 *from, u32 bytes, Signal signal, u32 
                  "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                  " [%0], [%1], %2, [%3], %5;" ::"r"(to + member * part),
                  "l"(from + member * part), "r"(part), "r"(signal), "r"(bytes), "h"((u16)((1 << members) - 1))
+                 : "memory");
+}
+
+// The same for a slab. The map is for one member's part of its rows, and `first` is where that part starts.
+INLINE void copy_slab_together(u32 to, const SlabMap *map, uint4 first, u32 rows, Signal signal, u32 member,
+                               u32 members) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%2], %3;"
+                 "cp.async.bulk.tensor.4d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.multicast::cluster"
+                 " [%0], [%1, {%4, %5, %6, %7}], [%2], %8;" ::"r"(to + member * (128 * rows / members)),
+                 "l"(map), "r"(signal), "r"(128 * rows), "r"(first.x), "r"(first.y), "r"(first.z), "r"(first.w),
+                 "h"((u16)((1 << members) - 1))
                  : "memory");
 }

@@ -18,45 +18,55 @@ INLINE float norm_factor(const Input *input, u32 length, float squares) {
     return rsqrt(squares / (float)length + input->epsilon);
 }
 
-// Sixteen of the values that a thread takes for a layer norm's moments.
-INLINE void load_for_moments(const Column *c, u32 start, float *v) {
-    UNROLLED(n, 4)
-        load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c->x, start + 4 * (n * THREADS + thread_index()), c->length, 4,
-                        v + 4 * n);
-}
-
-// `slots` has two floats for each warp. The second pass over a short column finds it in registers.
+// `slots` has two floats for each warp.
 INLINE Column open_column(Env env, const Input *input, u32 length, Place place, LOCAL float *slots) {
-    Column c = {
+    const Column c = {
         element_at(env, &input->x, place), at(env, input->gain), at(env, input->bias), length, 0, 1, 0, input, slots};
-    if (NORM != LAYER_NORM) return c;
-    float v[16];
-    UNROLLED(pass, 2) {
-        float total = 0;
-        for (u32 start = 0; start < length; start += 16 * THREADS) {
-            if (!pass || length > 16 * THREADS) load_for_moments(&c, start, v);
-            UNROLLED(i, 16) {
-                const bool exists = start + 4 * (i / 4 * THREADS + thread_index()) + i % 4 < length;
-                total += !exists ? 0 : pass ? (v[i] - c.mean) * (v[i] - c.mean) : v[i];
-            }
-        }
-        total = reduce_group(env, SUM, slots + pass * WARPS, total);
-        if (pass) c.factor = norm_factor(input, length, total);
-        else c.mean = total / (float)length;
-    }
     return c;
 }
 
-INLINE void read_column(Column *c, u32 first, u32 count, float *v) {
-    float gain[8], bias[8];
-    load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c->x, first, c->length, count, v);
-    if (GAIN) load_padded_run(FORMAT_F32, INPUT_ALIGNED, c->gain, first, c->length, count, gain);
-    if (BIAS) load_padded_run(FORMAT_F32, INPUT_ALIGNED, c->bias, first, c->length, count, bias);
+// Four or eight values, and all that their norm takes, so that it costs one round of loads.
+typedef struct {
+    float x[8], gain[8], bias[8];
+    u32 first;
+} ColumnRun;
+
+INLINE void load_column_run(const Column *c, u32 first, u32 count, ColumnRun *run) {
+    run->first = first;
+    load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c->x, first, c->length, count, run->x);
+    if (GAIN) load_padded_run(FORMAT_F32, INPUT_ALIGNED, c->gain, first, c->length, count, run->gain);
+    if (BIAS) load_padded_run(FORMAT_F32, INPUT_ALIGNED, c->bias, first, c->length, count, run->bias);
+}
+
+INLINE float add_to_moment(const Column *c, u32 pass, const float *x, u32 first, u32 count, float total) {
+    UNROLLED(i, count) total += first + i >= c->length ? 0 : pass ? (x[i] - c->mean) * (x[i] - c->mean) : x[i];
+    return total;
+}
+
+// For a layer norm, by the whole work-group. Its threads' first runs, of `count` values each, make up the column's
+// start.
+INLINE void find_moments(Env env, Column *c, const ColumnRun *runs, u32 run_count, u32 count) {
+    UNROLLED(pass, NORM == LAYER_NORM ? 2 : 0) {
+        float total = 0, x[4];
+        UNROLLED(n, run_count) total = add_to_moment(c, pass, runs[n].x, runs[n].first, count, total);
+        _Pragma("unroll 2") for (u32 first = run_count * count * THREADS + 4 * thread_index(); first < c->length;
+                                 first += 4 * THREADS) {
+            load_padded_run(INPUT_FORMAT, INPUT_ALIGNED, c->x, first, c->length, 4, x);
+            total = add_to_moment(c, pass, x, first, 4, total);
+        }
+        total = reduce_group(env, SUM, c->slots + pass * WARPS, total);
+        if (pass) c->factor = norm_factor(c->input, c->length, total);
+        else c->mean = total / (float)c->length;
+    }
+}
+
+INLINE void norm_run(Column *c, const ColumnRun *run, u32 count, float *v) {
     UNROLLED(i, count) {
+        v[i] = run->x[i];
         if (NORM == RMS_NORM) c->squares = fma(v[i], v[i], c->squares);
-        if (NORM == LAYER_NORM) v[i] = first + i < c->length ? (v[i] - c->mean) * c->factor : 0;
-        if (GAIN) v[i] *= gain[i];
-        if (BIAS) v[i] += bias[i];
+        if (NORM == LAYER_NORM) v[i] = run->first + i < c->length ? (v[i] - c->mean) * c->factor : 0;
+        if (GAIN) v[i] *= run->gain[i];
+        if (BIAS) v[i] += run->bias[i];
     }
 }
 
@@ -102,27 +112,40 @@ INLINE void store_records(Env env, Column *column, u32 count, u64 stride, RECORD
               batch = GAIN ? 2 : 4;
     GLOBAL const u8 *x = column->x;
     for (u32 start = 0; start < total; start += batch * 8 * THREADS) {
-        float v[4][8];
+        ColumnRun runs[4];
         UNROLLED(n, batch) {
             const u32 first = start + (n * THREADS + thread_index()) * 8, c = min(first / padded, count - 1);
             column->x = x + c * stride;
-            if (start + n * THREADS * 8 < total) read_column(column, first - c * padded, 8, v[n]);
+            if (NORM == LAYER_NORM || start + n * THREADS * 8 < total)
+                load_column_run(column, first - c * padded, 8, &runs[n]);
         }
+        if (start == 0) find_moments(env, column, runs, batch, 8);
         UNROLLED(n, batch) {
             if (start + n * THREADS * 8 >= total) continue;
             const u32 first = start + (n * THREADS + thread_index()) * 8;
-            store_run(env, records, first, v[n], first < total);
+            float v[8];
+            norm_run(column, &runs[n], 8, v);
+            store_run(env, records, first, v, first < total);
         }
     }
 }
 #endif
 
-// For a norm whose result has other readers too.
-INLINE void keep_column(Env env, const Input *input, Column column, u32 index, float factor) {
-    GLOBAL float4 *kept = (GLOBAL float4 *)at(env, input->kept) + (u64)index * (column.length / 4);
-    for (u32 i = thread_index(); i < column.length / 4; i += THREADS) {
-        float v[4];
-        read_column(&column, 4 * i, 4, v);
-        kept[i] = make_float4(v[0] * factor, v[1] * factor, v[2] * factor, v[3] * factor);
+// For a norm whose result has other readers too. `index` is the column's.
+INLINE void keep_four(Env env, const Column *c, u32 index, u32 first, const float *v, float factor) {
+    if (first < c->length)
+        ((GLOBAL float4 *)at(env, c->input->kept))[((u64)index * c->length + first) / 4] =
+            make_float4(v[0] * factor, v[1] * factor, v[2] * factor, v[3] * factor);
+}
+
+INLINE void keep_column(Env env, Column column, u32 index, u32 start, float factor) {
+    for (u32 first = start + 4 * thread_index(); first < column.length; first += 8 * THREADS) {
+        ColumnRun runs[2];
+        UNROLLED(n, 2) load_column_run(&column, first + 4 * n * THREADS, 4, &runs[n]);
+        UNROLLED(n, 2) {
+            float v[4];
+            norm_run(&column, &runs[n], 4, v);
+            keep_four(env, &column, index, runs[n].first, v, factor);
+        }
     }
 }

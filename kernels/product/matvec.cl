@@ -93,7 +93,7 @@ INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL
     if (NORM == RMS_NORM) fill_slots(env, SUM, slots, column.squares);
     group_barrier();
     if (KEEPS_INPUT && share->index == 0)
-        keep_column(env, &a->input, column, share->packed_column, input_factor(a, env, share, 0));
+        keep_column(env, column, share->packed_column, 0, input_factor(a, env, share, 0));
 #endif
 }
 
@@ -109,11 +109,12 @@ INLINE void run(const ProductArgs *a, Env env) {
     const u32 tiles = share.bands * SIDES * tiles_along(a), run = max(divide_up(tiles, WARPS), 1u);
     const u32 first = min(warp_index(env) * run, tiles), count = min(run, tiles - first),
               record_bytes = tiles_along(a) * RECORD_BYTES;
-    LOCAL u8 *staged = env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES,
-             *partials = staged + (STAGED ? SLOTS * record_bytes : 0);
+    LOCAL u8 *staged = env.shared + RINGS_END, *partials = staged + (STAGED ? SLOTS * record_bytes : 0);
 
     // What does not depend on the launch before is done before waiting for it.
     Output output = locate_output(a, &share, run, thread_index());
+    stage_grids();
+    if (GRID_BYTES && !STAGED) group_barrier();
     if (EARLY_INPUT) forget_cached(at(env, a->input.x.at));
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
 #if CHOOSES

@@ -91,8 +91,9 @@ INLINE void run(const ProductArgs *a, Env env) {
     const u32 warp_sums = share.bands * SIDES * BAND_SUMS, tiles = share.bands * SIDES * tiles_along(a),
               run = divide_up(tiles, WARPS);
     const u32 warp = warp_index(env), first = min(warp * run, tiles), count = min(run, tiles - first);
-    LOCAL float *sums = (LOCAL float *)(env.shared + MATVEC_HEADER + WARPS * DEPTH * SLOT_BYTES);
+    LOCAL float *sums = (LOCAL float *)(env.shared + RINGS_END);
     for (u32 i = thread_index(); i < WARPS * warp_sums; i += THREADS) sums[i] = 0;
+    stage_grids();
     group_barrier();
     Stream stream = open_stream(a, env, &share, first, count);
     await_predecessor(env);

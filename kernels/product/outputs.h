@@ -59,10 +59,13 @@ INLINE float output_value(const ProductArgs *a, Env env, const Share *share, con
     const float factor = input_factor(a, env, share, o->column);
     float sums[2] = {0, 0}, v = 0;
     UNROLLED(side, GATED ? 2 : 1) {
-        _Pragma("unroll 4") for (u32 w = o->first_warp[side]; w <= o->last_warp[side]; w++) {
-            const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands, w, o->column,
-                                                               o->row % BAND_HEIGHT);
-            sums[side] += (p.x + p.y) + (p.z + p.w);
+        for (u32 first = o->first_warp[side]; first <= o->last_warp[side]; first += 4) {
+            UNROLLED(i, 4) {
+                const float4 p = *(LOCAL const float4 *)partial_at(partials, o->n + side * share->bands,
+                                                                   min(first + i, o->last_warp[side]), o->column,
+                                                                   o->row % BAND_HEIGHT);
+                sums[side] += first + i <= o->last_warp[side] ? (p.x + p.y) + (p.z + p.w) : 0;
+            }
         }
         sums[side] = band_batch(share, o->n).picked < 0 ? 0 : sums[side] * factor;
     }

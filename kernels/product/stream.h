@@ -3,6 +3,15 @@
 // they are.
 #include "product/share.h"
 
+#define RINGS_END (RINGS_START + WARPS * DEPTH * SLOT_BYTES)
+
+// A barrier must follow.
+INLINE void stage_grids(void) {
+#if GRID_BYTES
+    USED_WITH_GRID(STAGE_GRID)
+#endif
+}
+
 #if DEPTH
 
 #define COPIES (TILED ? 1 : BAND_HEIGHT)
@@ -44,7 +53,7 @@ INLINE void request_tile(const ProductArgs *a, Env env, const Share *share, Stre
 // A burst of requests would delay the loads that the running launch waits for, so an early ring asks for one at a time.
 INLINE Stream open_stream(const ProductArgs *a, Env env, const Share *share, u32 first, u32 count) {
     const u32 warp = warp_index(env);
-    Stream s = {cursor_at(a, share, first), count, env.shared + MATVEC_HEADER + warp * DEPTH * SLOT_BYTES,
+    Stream s = {cursor_at(a, share, first), count, env.shared + RINGS_START + warp * DEPTH * SLOT_BYTES,
                 shared_address(env.shared) + MATVEC_SIGNALS + warp * DEPTH * 8};
     if (lane_index() < DEPTH) init_signal(s.signals + 8 * lane_index(), COPIES);
     publish_shared();

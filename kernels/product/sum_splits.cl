@@ -10,10 +10,13 @@ INLINE void run(const ProductArgs *a, Env env) {
     if (row >= rows) return;
     float sums[2][4] = {{0}};
     Results results = prepare_results(a, env, column, row, 4);
-    _Pragma("unroll 4") for (u32 split = 0; split < a->splits; split++) {
-        UNROLLED(side, GATED ? 2 : 1) {
-            const float4 part = *(GLOBAL const float4 *)partial_sum_at(a, env, split, side, column, row);
-            UNROLLED(i, 4) sums[side][i] += float_of(part, i);
+    for (u32 first = 0; first < a->splits; first += 4) {
+        float4 parts[4][2]; // loaded whole, or the loads would take turns
+        UNROLLED(n, GATED ? 8 : 4)
+            parts[n % 4][n / 4] =
+                *(GLOBAL const float4 *)partial_sum_at(a, env, min(first + n % 4, a->splits - 1), n / 4, column, row);
+        UNROLLED(n, GATED ? 8 : 4) {
+            UNROLLED(i, 4) sums[n / 4][i] += first + n % 4 < a->splits ? float_of(parts[n % 4][n / 4], i) : 0;
         }
     }
     store_results(a, env, &results, 4, sums[0], sums[1]);

@@ -1,4 +1,4 @@
-// Products of 16-bit weights with many columns on Hopper. Both operands are multiplied where the copy engine put them.
+// Products of dense weights with many columns on Hopper. Both operands are multiplied where the copy engine put them.
 // A slab of weights shares the slot number and the signals of the input's slab.
 #include "args/dense_product.h"
 #include "product/wgmma_work.h"
@@ -16,11 +16,11 @@ INLINE void stream_weights(const ProductArgs *a, Env env, const SlabMap *maps) {
         const Item item = item_at(a, env, across, n);
         const BandId id = warp_band(a, &item, lane / BANDS * 4, lane % BANDS);
         const uint2 batch = weights_batch(a, item.batch);
-        for (u32 slab = 4 * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, DEPTH)) {
+        for (u32 slab = TILE_SLABS * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, DEPTH)) {
             await_signal(input_free(env, ring.slot), ring.lap ^ 1);
             if (lane < TEAM_SLABS)
                 copy_slab(team_slab(env, ring.slot, lane), maps + id.matrix,
-                          make_uint4(slab * QUARTER_LENGTH, id.index * BAND_ROWS, batch.x, batch.y), TEAM_ROWS,
+                          make_uint4(slab * SLAB_LENGTH, id.index * BAND_ROWS, batch.x, batch.y), TEAM_ROWS,
                           input_full(env, ring.slot), across == 1);
             warp_barrier();
         }
@@ -42,18 +42,18 @@ INLINE u32 pair_rows(Env env, float sums[BANDS][WIDTH / 2]) {
 INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item *item, u32 warp, Rings *rings) {
     float sums[BANDS][WIDTH / 2] = {{0}};
     pin_sums(sums);
-    _Pragma("unroll 1") for (u32 slab = 4 * item->first; slab < slab_end(a, item); slab++) {
+    _Pragma("unroll 1") for (u32 slab = TILE_SLABS * item->first; slab < slab_end(a, item); slab++) {
         const u32 slot = rings->input.slot;
         await_signal(input_full(env, slot), rings->input.lap);
         open_multiplies();
         UNROLLED(i, 4 * BANDS) {
-            start_shared_multiply(ADD_SHARED, sums[i % BANDS],
-                                  team_slab(env, slot, warp / 4 * BANDS + i % BANDS) + i / BANDS * 32,
-                                  input_slot(env, slot) + i / BANDS * 32, WIDTH);
+            start_shared_multiply(SINGLES ? ADD_SINGLES : ADD_SHARED, sums[i % BANDS],
+                                  lines_at(team_slab(env, slot, warp / 4 * BANDS + i % BANDS), i / BANDS * 32),
+                                  lines_at(input_slot(env, slot), i / BANDS * 32), WIDTH);
         }
         close_multiplies();
         await_older_multiplies();
-        free_input(env, rings->previous, slab > 4 * item->first);
+        free_input(env, rings->previous, slab > TILE_SLABS * item->first);
         rings->previous = slot;
         advance_ring(&rings->input, INPUT_DEPTH);
     }
@@ -62,6 +62,6 @@ INLINE void multiply_item(const ProductArgs *a, Env env, u32 format, const Item 
     store_sums(a, env, format, item, &columns, warp, pair_rows(env, sums), sums, 0);
 }
 
-INLINE void run(const DenseProductArgs *a, Env env) { take_items(&a->product, env, a->weights, 1 + TEAM_SLABS); }
+INLINE void run(const DenseProductArgs *a, Env env) { take_items(&a->product, env, a->maps, 1 + TEAM_SLABS); }
 
 KERNEL(DenseProductArgs, run)

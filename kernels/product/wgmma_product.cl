@@ -3,7 +3,8 @@
 // are read where they are.
 #include "product/wgmma_work.h"
 
-// A lane for each tile of a stage.
+// A lane for each tile of a stage. The ring first fills two stages at a time, since a burst would delay the loads of
+// the launch before.
 INLINE void stream_weights(const ProductArgs *a, Env env, const SlabMap *maps) {
     if (ROUTED) await_predecessor(env);
     const u32 across = column_tiles(a, env), lane = lane_index();
@@ -16,6 +17,8 @@ INLINE void stream_weights(const ProductArgs *a, Env env, const SlabMap *maps) {
         FOR_EACH_FORMAT(format, id.matrix) quarter_bytes = tile_bytes(format, 4) / 4;
         for (u32 k = item.first; k < item.last; k++, advance_ring(&ring, DEPTH)) {
             await_signal(weights_free(env, ring.slot), ring.lap ^ 1);
+            if (!ROUTED && n == group_index() && k - item.first < DEPTH && ring.slot >= 2)
+                await_signal(weights_full(env, ring.slot - 2), 0);
             if (lane < STAGE_TILES)
                 bulk_copy(shared_address(weights_slot(env, ring.slot, lane)), start + 4 * k * quarter_bytes,
                           quarters_from(k * TILE_LENGTH, product_length(a)) * quarter_bytes,
@@ -39,7 +42,7 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
         open_multiplies();
         UNROLLED(i, STEPS_AHEAD * BANDS) {
             start_multiply(sums[i % BANDS], fragments[i],
-                           input_slot(env, rings->input.slot) + 32 * (round * STEPS_AHEAD + i / BANDS), WIDTH);
+                           lines_at(input_slot(env, rings->input.slot), 32 * (round * STEPS_AHEAD + i / BANDS)), WIDTH);
         }
         close_multiplies();
         if (TILED && part == 3 && round == 4 / STEPS_AHEAD - 1) {

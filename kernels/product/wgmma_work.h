@@ -5,6 +5,9 @@
 #include "product/tile_work.h"
 
 #define SLAB_BYTES (WIDTH * IMAGE_ROW)
+#define SINGLES (FORMAT_0 == FORMAT_F32)
+#define SLAB_LENGTH (SINGLES ? 32 : 64)
+#define TILE_SLABS (TILE_LENGTH / SLAB_LENGTH)
 #define STAGE_TILES (MULTIPLIERS * BANDS)
 #define SIGNALS (INPUT_DEPTH * SLAB_BYTES + DEPTH * STAGE_TILES * SLOT_BYTES)
 
@@ -20,21 +23,35 @@ INLINE u8 *weights_slot(Env env, u32 slot, u32 tile) {
 
 // Every slab of a tile has some of its block weights. Dense ones fill the slabs in order.
 INLINE u32 slab_end(const ProductArgs *a, const Item *item) {
-    return DENSE ? min(4 * item->last, divide_up(product_length(a), QUARTER_LENGTH)) : 4 * item->last;
+    return DENSE ? min(TILE_SLABS * item->last, divide_up(product_length(a), SLAB_LENGTH)) : TILE_SLABS * item->last;
 }
 
-INLINE void stream_input(const ProductArgs *a, Env env) {
+// F32 columns need no image: the copy engine finds them by their `map`.
+INLINE void copy_input(const ProductArgs *a, Env env, const SlabMap *map, const Item *item, u32 slab, u32 slot) {
+    const u32 to = input_slot(env, slot), member = group_index() % CLUSTER;
+    const Signal full = input_full(env, slot);
+    if (SINGLES) {
+        const Place place = ROUTED ? make_place(0, item->column, 0, 0) : item->batch;
+        const uint4 first =
+            make_uint4(slab * SLAB_LENGTH, place.i[1] + member * (WIDTH / CLUSTER), place.i[2], place.i[3]);
+        if (CLUSTER == 1) copy_slab(to, map, first, WIDTH, full, false);
+        else copy_slab_together(to, map, first, WIDTH, full, member, CLUSTER);
+    } else {
+        const u8 *from = slab_at(env, &a->packed, slab) + item->column * IMAGE_ROW;
+        if (CLUSTER == 1) bulk_copy(to, from, SLAB_BYTES, full, false);
+        else copy_together(to, from, SLAB_BYTES, full, member, CLUSTER);
+    }
+}
+
+INLINE void stream_input(const ProductArgs *a, Env env, const SlabMap *map) {
     await_predecessor(env);
     const u32 across = column_tiles(a, env);
     Ring ring = {0, 0};
     for (u32 n = group_index(); n < item_count(a, across); n += group_count()) {
         const Item item = item_at(a, env, across, n);
-        for (u32 slab = 4 * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, INPUT_DEPTH)) {
+        for (u32 slab = TILE_SLABS * item.first; slab < slab_end(a, &item); slab++, advance_ring(&ring, INPUT_DEPTH)) {
             await_signal(input_free(env, ring.slot), ring.lap ^ 1);
-            const u8 *from = slab_at(env, &a->packed, slab) + item.column * IMAGE_ROW;
-            const Signal full = input_full(env, ring.slot);
-            if (CLUSTER == 1) bulk_copy(input_slot(env, ring.slot), from, SLAB_BYTES, full, false);
-            else copy_together(input_slot(env, ring.slot), from, SLAB_BYTES, full, group_index() % CLUSTER, CLUSTER);
+            copy_input(a, env, map, &item, slab, ring.slot);
         }
     }
 
@@ -82,7 +99,7 @@ INLINE void take_items(const ProductArgs *a, Env env, const SlabMap *maps, u32 i
 #if CLAIMED_REGISTERS
         yield_registers(40);
 #endif
-        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env);
+        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env, SINGLES ? maps + MAX_MATRICES : 0);
         if (warp == MULTIPLIERS + 1 && DEPTH) stream_weights(a, env, maps);
     } else {
 #if CLAIMED_REGISTERS

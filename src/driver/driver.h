@@ -60,7 +60,7 @@ typedef struct {
 
 #define MAX_LAUNCH_BUFFERS 8
 #define MAX_PORTABLE_ARGS_BYTES 952 // OpenCL promises 1024 with the buffers
-#define MAX_ARGS_BYTES 1344
+#define MAX_ARGS_BYTES 1472
 
 typedef struct {
     const Program *program;
@@ -122,7 +122,7 @@ struct Driver {
     bool (*compile)(Adapter *, const char *name, const char *source, Binary *);
     bool (*load)(Adapter *, Binary, Program *);
 
-    // Fills in a SlabMap. Only for an adapter with `wgmma`.
+    // Fills in a SlabMap. Only for an adapter with `wgmma`. F32 values will be rounded to what that multiplies.
     bool (*map_slabs)(const Adapter *, u64 address, const u64 extent[4], const u64 stride[4], u32 rows, void *map);
 
     // Launches of one program must not be made from two threads at once.

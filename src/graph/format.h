@@ -10,7 +10,7 @@ const BlockShape *format_shape(Format format);
 const char *format_prefix(Format format);
 const char *format_row(Format format);
 
-// The levels of a format's codebook or grid, four to a word. The host layer fills this in before it admits the format;
+// The levels of a format's codebook or grid. The host layer fills this in before it admits the format;
 // it stays empty for a format that needs none.
 typedef struct {
     const u32 *words;
@@ -21,6 +21,9 @@ LevelTable *format_table(Format format);
 
 static inline bool is_block_format(Format format) { return format > FORMAT_I64; }
 static inline bool is_float_format(Format format) { return format >= FORMAT_F32 && format <= FORMAT_F8_E4M3; }
+
+// Its blocks hold indices into a large table. The one other format without planes has three levels.
+static inline bool has_grid(Format format) { return !format_shape(format)->low_bits && format_shape(format)->zero > 1; }
 
 // The value of a float format at that address.
 float float_at(Format format, const void *bytes);

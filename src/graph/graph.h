@@ -48,7 +48,6 @@
     ROW(ARANGE,            gather,     0, 3) \
     ROW(TIMESTEP_EMBEDDING, gather,     1, 2) \
     ROW(XIELU,             gather,     1, 4) \
-    ROW(OUT_PROD,          gather,     2, 0) \
     ROW(UPSCALE,           gather,     1, 1) \
     ROW(WIN_PART,          gather,     1, 3) \
     ROW(WIN_UNPART,        gather,     1, 1) \
@@ -84,6 +83,7 @@
     ROW(HADAMARD,          hadamard,   1, 0) \
     ROW(MUL_MAT,           product,    2, 4) \
     ROW(MUL_MAT_ID,        product,    3, 4) \
+    ROW(OUT_PROD,          outer,      2, 0) \
     ROW(FLASH_ATTN_EXT,    attention,  5, 5)
 // clang-format on
 

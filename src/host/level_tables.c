@@ -34,6 +34,19 @@ static const Recipe RECIPES[FORMAT_COUNT] = {
 };
 // clang-format on
 
+// A 1-bit grid's levels are 2, 10 and 18.
+static u32 levels_in_word(Format format) { return format == FORMAT_IQ1_S || format == FORMAT_IQ1_M ? 8 : 4; }
+
+// In the form that formats/grids.h reads.
+static bool add_level(Format format, u32 n, u32 level, u32 *words) {
+    if (levels_in_word(format) == 8) {
+        words[n / 8] |= level / 8 << (n % 4 * 8 + (n % 8 < 4 ? 3 : 0));
+        return level % 8 == 2;
+    }
+    words[n / 4] |= level << n % 4 * 8;
+    return !has_grid(format) || level - format_shape(format)->zero < 64;
+}
+
 // False if a value is no level, as it would be if the host's blocks were not what the kernels take them for.
 static bool decode_entries(Format format, const HostTypeTraits *traits, u32 *words) {
     const Recipe *recipe = &RECIPES[format];
@@ -47,15 +60,16 @@ static bool decode_entries(Format format, const HostTypeTraits *traits, u32 *wor
         traits->to_float(block, values, shape->weights);
         for (u32 i = 0; i < recipe->width; i++, n++) {
             const float steps = values[i] * recipe->levels_per_unit;
-            if (steps != rintf(steps) || fabsf(steps) > fminf((float)shape->zero, INT8_MAX)) return false;
-            words[n / 4] |= (u32)(steps + (float)shape->zero) << n % 4 * 8;
+            if (steps != rintf(steps) || fabsf(steps) > fminf((float)shape->zero, INT8_MAX) ||
+                !add_level(format, n, (u32)(steps + (float)shape->zero), words))
+                return false;
         }
     }
     return true;
 }
 
 static bool fill_table(Format format, i32 type, LevelTable *table) {
-    const u32 count = RECIPES[format].entries * RECIPES[format].width / 4;
+    const u32 count = RECIPES[format].entries * RECIPES[format].width / levels_in_word(format);
     u32 *words = allocate_zeroed(count, sizeof *words);
     if (!words) return false;
     if (decode_entries(format, host.ggml.get_type_traits(type), words)) {

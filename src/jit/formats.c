@@ -9,23 +9,23 @@ FormatSet block_formats_of(const Variant *variant) {
     return formats;
 }
 
-static bool is_any(const BlockShape *shape) { return shape; }
-static bool has_planes(const BlockShape *shape) { return shape->low_bits; }
-static bool lacks_planes(const BlockShape *shape) { return !shape->low_bits; }
-static bool has_codebook(const BlockShape *shape) { return shape->codebook; }
+static bool has_planes(Format format) { return format_shape(format)->low_bits; }
+static bool lacks_planes(Format format) { return !has_planes(format); }
+static bool has_codebook(Format format) { return format_shape(format)->codebook; }
 
 void write_format_lists(FILE *out, const FormatSet *formats) {
     static const struct {
         const char *name;
-        bool (*takes)(const BlockShape *);
-    } LISTS[] = {{"USED_FORMATS", is_any},
+        bool (*takes)(Format);
+    } LISTS[] = {{"USED_FORMATS", is_block_format},
                  {"USED_WITH_PLANES", has_planes},
                  {"USED_WITHOUT_PLANES", lacks_planes},
-                 {"USED_WITH_CODEBOOK", has_codebook}};
+                 {"USED_WITH_CODEBOOK", has_codebook},
+                 {"USED_WITH_GRID", has_grid}};
     for (size_t i = 0; i < COUNT_OF(LISTS); i++) {
         fprintf(out, "#define %s(ROW)", LISTS[i].name);
         for (Format format = 0; format < FORMAT_COUNT; format++)
-            if (formats->has[format] && LISTS[i].takes(format_shape(format))) fprintf(out, " %s", format_row(format));
+            if (formats->has[format] && LISTS[i].takes(format)) fprintf(out, " %s", format_row(format));
         fputc('\n', out);
     }
 }

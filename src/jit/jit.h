@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "driver/driver.h"
 
-#define MAX_CONSTANTS 56
+#define MAX_CONSTANTS 64
 
 // One that may hold a block format has FORMAT in its name, by which the variant gets that format's code.
 typedef struct {

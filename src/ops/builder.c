@@ -23,6 +23,7 @@ bool map_slabs(const Builder *b, const View *view, u32 rows, SlabMap *map) {
     u64 extent[4], stride[4];
     for (int d = 0; d < 4; d++)
         extent[d] = larger(view->extent[d], 1), stride[d] = extent[d] > 1 ? view->stride[d] : 16;
+    stride[0] = format_bytes(view->format, 1);
     return b->adapter->driver->map_slabs(b->adapter, view->buffer->memory.address + view->offset, extent, stride, rows,
                                          map);
 }

@@ -50,7 +50,7 @@ Address address_of(Builder *b, const View *view);
 Operand operand_of(Builder *b, const View *view);
 void copy_extents(u32 *extent, const View *view);
 
-// For slabs of so many rows. The view has 16-bit values, in rows that are aligned to 16 bytes.
+// For slabs of so many rows. The view has 16-bit or F32 values, in rows that are aligned to 16 bytes.
 bool map_slabs(const Builder *b, const View *view, u32 rows, SlabMap *map);
 
 // Scratch memory for the present fusion.

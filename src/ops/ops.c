@@ -42,3 +42,11 @@ bool emit_fusion(Builder *b, const Fusion *fusion) {
     if (fusion->form == FORM_PARTS) return emit_parts(b, fusion);
     return family_of(b->nodes[fusion->after[0].nodes[0]].op)->emit(b, fusion);
 }
+
+bool emit_node(Builder *b, const Node *node) {
+    const Node *nodes = b->nodes;
+    b->nodes = node;
+    const bool ok = emit_fusion(b, &(Fusion){.after = {{.count = 1}}, .count = 1}) && note_write(b, &node->result);
+    b->nodes = nodes;
+    return ok;
+}

@@ -11,6 +11,10 @@ double product_limit(Type weights) {
     return weights == F32 ? F32_LIMIT : weights == F16 ? 2e-6 : weights == BF16 ? 1e-5 : 1e-4;
 }
 
+double sized_product_limit(Type weights, double multiplies) {
+    return product_limit(weights == F32 && multiplies >= 1 << 26 ? F16 : weights);
+}
+
 // The quantized limits let one value be a step off, yet are thirty times below what truncation would cost.
 double rounding_limit(Type type) {
     static const double limits[GGML_TYPE_COUNT] = {

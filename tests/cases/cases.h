@@ -19,6 +19,9 @@ bool is_weight_type(Type type);
 
 // For one product. Activations become F16 beside F16 weights, and F16 or 8-bit groups beside quantized ones.
 double product_limit(Type weights);
+
+// Hopper rounds the operands of a large F32 product to as many bits as a half has.
+double sized_product_limit(Type weights, double multiplies);
 // For a result stored as `type`: a few values may round the other way.
 double rounding_limit(Type type);
 

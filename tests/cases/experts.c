@@ -181,6 +181,9 @@ static void add_routed_cases(void) {
                      "product/%s/routed/%s", ggml_type_name(row.type), row.name);
         }
     }
+    static const Routed large = {"large", 1032, 1100, 16, 4, .dense_ids = true, .gaps = true, .home = WEIGHT, F32};
+    add_case((Case){.build = build_routed, PARAMS(large), COARSE_LIMIT, LARGE | KILN_ONLY, COUNT(token_counts)},
+             "product/f32/routed/large");
 }
 
 void add_expert_cases(void) {

@@ -123,7 +123,7 @@ static const Tall huge[] = {
     {"product/q4_K/40", ggml_mul_mat, Q4_K, 8192, 1000000, 40, 1e-4},
     {"product/f16/1", ggml_mul_mat, F16, 4096, 530000, 1, 2e-6},
     {"product/f16/40", ggml_mul_mat, F16, 4096, 530000, 40, 2e-6},
-    {"product/f32/9", ggml_mul_mat, F32, 4096, 270000, 9, F32_LIMIT},
+    {"product/f32/9", ggml_mul_mat, F32, 4096, 270000, 9, COARSE_LIMIT},
     {"product/huge-result", ggml_mul_mat, Q8_0, 256, 2200000, 512, 1e-4},
 };
 

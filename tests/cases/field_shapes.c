@@ -105,8 +105,10 @@ static void build_odd_product(Graph *g, const void *params) {
     Type type = *(const Type *)params;
     Tensor *w = kept(g, STATE, type, DIMS(256, 49155), 0, 1);
     w = ggml_view_2d(g->ctx, w, 256, odd_rows[g->step / 2], w->nb[1], 0);
-    // Both operands lean one way, since a few sums could otherwise all cancel by chance.
-    expect(g, ggml_mul_mat(g->ctx, w, within(g, input(g, F32, DIMS(256, g->step % 2 ? 33 : 1)), -0.5F, 1)));
+    // Both operands lean one way, since a few sums could otherwise all cancel by chance. A grid's weights cannot, so
+    // the lone sum gets an input that needs no rounding.
+    Tensor *x = input(g, F32, DIMS(256, g->step % 2 ? 33 : 1));
+    expect(g, ggml_mul_mat(g->ctx, w, within(g, x, g->step ? -0.5F : 1, 1)));
 }
 
 static const int range_columns[] = {1, 63, 64, 512};
@@ -172,7 +174,8 @@ void add_field_shape_cases(void) {
             continue;
         }
         double limit = product_limit(type);
-        add_case((Case){.build = build_odd_product, PARAMS(type), limit, LARGE, 2 * COUNT(odd_rows)},
+        double odd_limit = sized_product_limit(type, 256.0 * 49155 * 33);
+        add_case((Case){.build = build_odd_product, PARAMS(type), odd_limit, LARGE, 2 * COUNT(odd_rows)},
                  "field/2-sizes/product/%s", ggml_type_name(type));
         add_case((Case){.build = build_range,
                         PARAMS(type),

@@ -79,6 +79,7 @@ static const Product gpt_oss = {2880, 48, {1, 9}, WEIGHT, .type = MXFP4};
 
 // The shapes of a model of 8 billion parameters, which select the tuned kernels. Their references take seconds.
 static const Product full_size[] = {
+    {1024, 2100, {8, 40, 300}, WEIGHT, LARGE, MIXED_INPUT, F32},
     {4096, 4096, {1, 512}, WEIGHT, LARGE, .type = Q4_K},
     {4096, 14336, {1, 128}, WEIGHT, LARGE, .type = Q4_K},
     {14336, 4096, {1, 128}, WEIGHT, LARGE, .type = Q6_K},
@@ -129,7 +130,7 @@ static void add_product(Product row) {
     bool beyond_f16 = row.values >= HUGE_INPUT && row.values <= MIXED_INPUT;
     add_case((Case){.build = build_product,
                     PARAMS(row),
-                    product_limit(row.type),
+                    sized_product_limit(row.type, (double)row.depth * row.rows * row.columns[steps - 1]),
                     row.flags | (beyond_f16 ? KILN_ONLY : 0),
                     steps},
              "product/%s/%s/k%d-m%d-n%s%s", ggml_type_name(row.type), row.home == WEIGHT ? "weight" : "plain",
@@ -176,6 +177,10 @@ static const Batch batches[] = {
     {"70000-planes", F32, {4, 2, 70000}, {4, 1, 70000}},
     {"f16-columns-few", F16, {240, 33}, {240, 2}, .b_type = F16},
     {"f16-columns-many", F16, {77, 48, 2}, {77, 40, 2}, DENSE, PADDED, F16},
+    {"keys-image", F32, {40, 1030, 2, 2}, {40, 700, 4, 2}, PERMUTED, PERMUTED, .flags = LARGE},
+    {"values-image", F32, {1032, 40, 16}, {1032, 700, 16}, PADDED, .flags = LARGE},
+    {"f16-columns-image", F32, {1032, 1100}, {1032, 100}, .b_type = F16, .flags = LARGE},
+    {"large/f32-input", F32, {1032, 1100}, {1032, 100}, .flags = LARGE, .input_rank = GGML_PREC_F32},
     {"keys-long", F16, {128, 4096, 2}, {128, 128, 8}, PERMUTED, PERMUTED, .precise = true, .flags = LARGE},
     {"values-long", F16, {4096, 128, 2}, {4096, 128, 8}, PADDED, .flags = LARGE},
 };
@@ -206,7 +211,8 @@ void add_product_cases(void) {
         add_product(*row);
     }
     FOR_EACH(Batch, row, batches) {
-        double limit = product_limit(row->input_rank == GGML_PREC_F32 ? F32 : row->a_type);
+        double multiplies = (double)(row->a[0] * row->a[1] * row->b[1] * (row->b[2] ? row->b[2] : 1));
+        double limit = row->input_rank == GGML_PREC_F32 ? F32_LIMIT : sized_product_limit(row->a_type, multiplies);
         add_case((Case){.build = build_batch, PARAMS(*row), limit, row->flags}, "product/%s/batched/%s",
                  ggml_type_name(row->a_type), row->name);
     }

@@ -241,9 +241,10 @@ static bool load(Adapter *adapter, Binary binary, Program *program) {
 
 static bool map_slabs(const Adapter *adapter, u64 address, const u64 extent[4], const u64 stride[4], u32 rows,
                       void *map) {
-    const u32 box[] = {64, rows, 1, 1}, steps[] = {1, 1, 1, 1};
-    return bind(adapter) && CALL(cuTensorMapEncodeTiled, map, CUDA_MAP_16_BITS, 4, address, extent, stride + 1, box,
-                                 steps, 0, CUDA_MAP_SWIZZLE_128, CUDA_MAP_FETCH_256, 0);
+    const u32 box[] = {(u32)(128 / stride[0]), rows, 1, 1}, steps[] = {1, 1, 1, 1};
+    return bind(adapter) &&
+           CALL(cuTensorMapEncodeTiled, map, stride[0] == 2 ? CUDA_MAP_16_BITS : CUDA_MAP_TF32, 4, address, extent,
+                stride + 1, box, steps, 0, CUDA_MAP_SWIZZLE_128, CUDA_MAP_FETCH_256, 0);
 }
 
 static bool starts_early(const Adapter *adapter, const Launch *launch) {

@@ -106,13 +106,6 @@ static bool read_xielu(const Node *node, Gather *g) {
     return same_extents(&g->x, &g->result);
 }
 
-static bool read_outer_product(const Node *node, Gather *g) {
-    const u64 *x = node->sources[0].extent, *y = node->sources[1].extent;
-    g->kind = GATHER_OUTER;
-    for (int d = 2; d < 4; d++) g->args.words[d] = (i32)(y[d] / x[d]);
-    return x[1] == y[1] && y[2] % x[2] == 0 && y[3] % x[3] == 0 && has_extents(&g->result, x[0], y[0], y[2], y[3]);
-}
-
 static bool read_resize(const Node *node, Gather *g) {
     enum { NEAREST, LINEAR, CUBIC, ALIGN_CORNERS = 1 << 8, ANTIALIAS = 1 << 9 };
     const bool aligned = node->parameters[0] & ALIGN_CORNERS;
@@ -145,7 +138,6 @@ static Reader *const READERS[OP_COUNT] = {
     [OP_ARANGE]             = read_range,
     [OP_TIMESTEP_EMBEDDING] = read_timesteps,
     [OP_XIELU]              = read_xielu,
-    [OP_OUT_PROD]           = read_outer_product,
     [OP_UPSCALE]            = read_resize,
     [OP_WIN_PART]           = read_partition,
     [OP_WIN_UNPART]         = read_reunion,
@@ -171,8 +163,7 @@ static bool has_known_formats(const Node *node) {
     for (u32 i = 2; i < node->source_count; i++)
         if (node->sources[i].format != FORMAT_F32) return false;
     return is_float_format(node->result.format) &&
-           (node->op == OP_GET_ROWS_BACK ? y == FORMAT_I32 : !y || is_float_format(y)) &&
-           (!x || is_float_format(x) || (node->op == OP_OUT_PROD && is_block_format(x)));
+           (node->op == OP_GET_ROWS_BACK ? y == FORMAT_I32 : !y || is_float_format(y)) && (!x || is_float_format(x));
 }
 
 static const char *refusal(const Node *node) {

@@ -66,7 +66,6 @@ bool read_stream_mix(const Node *node, Gather *g) {
     const View *s = node->sources;
     const u64 width = node->result.extent[0], streams = node->result.extent[1], tokens = node->result.extent[2];
     g->kind = GATHER_MIXED;
-    g->args.words[2] = g->args.words[3] = 1;
     g->x = s[STREAMS], g->y = s[MIXTURE], g->z = widened(&s[OUTPUT], 1), g->w = widened(&s[SHARES], 0);
     return s[OUTPUT].format == FORMAT_F32 && node->result.extent[3] == 1 && same_extents(&s[STREAMS], &node->result) &&
            has_extents(&s[OUTPUT], width, tokens, 1, 1) && has_extents(&s[SHARES], streams, tokens, 1, 1) &&

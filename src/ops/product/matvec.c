@@ -4,7 +4,9 @@
 
 #define MOST_COLUMNS 4
 #define MOST_DEPTH 6
+#define NARROW_RINGS KIB(120) // more requests in flight only delay the loads of the launch that packs
 #define MOST_ROUNDS 32
+#define ALL_GRIDS KIB(32)
 #define BASELINE_EXCHANGE KIB(2) // of shared memory, which lanes need without sub-groups
 
 typedef struct {
@@ -30,11 +32,30 @@ static u64 slot_bytes(const Product *p) {
     return p->band_height * (p->slot_bytes / BAND_ROWS + (p->weights[0].format == FORMAT_F32 ? 16 : half_padding));
 }
 
+// Each has a place in shared memory. Matrices of one format share the first one's.
+static u64 grid_places(const Product *p, const Shape *s) {
+    u64 places = 0;
+    for (u32 m = 0; s->resident && p->tiled && m < p->count; m++) {
+        const Format format = p->weights[m].format;
+        if (has_grid(format) && (m < 1 || format != p->weights[0].format) && (m < 2 || format != p->weights[1].format))
+            places = m + 1;
+    }
+    return places;
+}
+
+static u64 grid_bytes(const Product *p, const Shape *s) {
+    return grid_places(p, s) ? ALL_GRIDS / power_of_two_from(grid_places(p, s)) : 0;
+}
+
+static u64 rings_start(const Product *p, const Shape *s) {
+    return MATVEC_HEADER + grid_places(p, s) * grid_bytes(p, s);
+}
+
 static u64 shared_bytes(const Product *p, const Shape *s) {
     const u64 sets = s->narrow ? share_bands(p, s) * s->warps : (share_bands(p, s) + s->warps) * 4;
     const u64 partials = sets * s->columns * p->band_height + (p->slots > 1 ? share_outputs(p, s) : 0);
     const u64 ranking = p->fusion->chooses ? MOST_CHOICES * RANKING_BYTES : 0; // lies where the sums will
-    return MATVEC_HEADER + s->warps * s->depth * slot_bytes(p) + (s->staged ? record_bytes(p) : 0) +
+    return rings_start(p, s) + s->warps * s->depth * slot_bytes(p) + (s->staged ? record_bytes(p) : 0) +
            larger(partials * sizeof(float), ranking);
 }
 
@@ -46,7 +67,8 @@ static bool fits(const Product *p, const Shape *s, u64 limit) {
 // As deep as fits.
 static bool choose_depth(const Product *p, u64 limit, Shape *s) {
     const bool ringed = p->tiled || (p->dense && has_aligned_runs(&p->weights[0]));
-    s->depth = ringed ? smaller(divide_up(share_bands(p, s) * p->tiles, s->warps), MOST_DEPTH) : 0;
+    const u64 deepest = s->narrow ? clamped(NARROW_RINGS / s->warps / slot_bytes(p), 2, MOST_DEPTH) : MOST_DEPTH;
+    s->depth = ringed ? smaller(divide_up(share_bands(p, s) * p->tiles, s->warps), deepest) : 0;
     while (s->depth > 1 && !fits(p, s, limit)) s->depth--;
     return fits(p, s, limit);
 }
@@ -58,6 +80,7 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
     s->shares = adapter->units / launch_sets(p, s), s->resident = true;
     const BlockShape *shape = format_shape(p->weights[0].format);
     s->warps = shape->codebook || (!p->dense && !shape->low_bits) ? 12 : 8;
+    if (shape->low_bits == 1 && !p->routes) s->warps = 16;
     if (p->dense && share_bands(p, s) * p->tiles > 2 * s->warps) s->warps = 7; // makes room for a third slot
     return choose_depth(p, resident_shared_limit(adapter), s);
 }
@@ -131,6 +154,9 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     constant(b, "WIDTH", s.columns);
     constant(b, "SLOTS", p->slots);
     constant(b, "MANY_OUTPUTS", !s.narrow && share_outputs(p, &s) > 32 * s.warps);
+    constant(b, "GRIDS_START", MATVEC_HEADER);
+    constant(b, "RINGS_START", rings_start(p, &s));
+    constant(b, "GRID_BYTES", grid_bytes(p, &s));
     constant(b, "DEPTH", s.depth);
     constant(b, "SLOT_BYTES", s.depth ? slot_bytes(p) : 0);
     constant(b, "CHOOSES", chooses(b, p, &s));

@@ -7,6 +7,8 @@
 
 #define MOST_EXPERTS ((1 << PAIR_TOKEN_SHIFT) - 1)
 #define NARROW_COLUMNS 8
+#define TALLEST_ROUTER (512 + BAND_ROWS) // with the gate of a shared expert
+#define FEWEST_ROUNDED_MULTIPLIES (1 << 26)
 
 _Static_assert(sizeof(ProductArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
@@ -120,6 +122,7 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
     constant(b, "ROUTED", p->routes != NULL);
     constant(b, "BATCHED", p->batches > p->slots);
     constant(b, "TILED", p->tiled);
+    constant(b, "UNPACKED", p->unpacked);
     constant(b, "LENGTH", p->tiled || weights->buffer->use == USE_WEIGHTS ? p->length : 0);
     constant(b, "WEIGHTS_ALIGNED", p->dense && has_aligned_runs(weights));
 }
@@ -177,12 +180,13 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
         describe_packed(b, packed),
         address_of(b, &packed->column_of_pair),
         {(u32)p->length, (u32)p->columns, (u32)extent[p->routes ? 1 : 2], (u32)extent[p->routes ? 2 : 3]}};
+    const u64 image_registers = held > 1 ? 0 : p->bias ? 72 : 56;
     const Grid grid = {.groups = p->columns * p->batches,
                        .threads = threads,
                        .shared_bytes = 3 * threads / 32 * sizeof(float),
-                       .registers = narrow                               ? 64
-                                    : packing >= PACK_IMAGE && held == 1 ? 56
-                                                                         : 0};
+                       .registers = narrow                  ? 64
+                                    : packing >= PACK_IMAGE ? image_registers
+                                                            : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }
 
@@ -218,11 +222,29 @@ static void find_matrices(const Builder *b, const Fusion *fusion, Product *p) {
     if (fusion->form == FORM_HALVED) halve_weights(&b->nodes[fusion->after[0].nodes[1]], p);
 }
 
-// F32 weights would lose bits in a tile multiply.
+static bool is_wide(const Product *p) {
+    return p->routes ? p->batches > p->weights[0].extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
+}
+
+// A tile multiply keeps F32's range, but only as many bits as a half has. That is not worth it for a small product, nor
+// for what may be a router, whose rounding would change its choice.
+static bool multiplies_singles(const Builder *b, const Product *p) {
+    const View *weights = &p->weights[0];
+    const u64 rows = product_bands(p, 1) * BAND_ROWS;
+    return b->adapter->wgmma && weights->format == FORMAT_F32 && has_aligned_runs(weights) &&
+           !needs_finer_input(p->first, RANK_F16) && (p->routes ? is_wide(p) : p->columns >= NARROW_COLUMNS) &&
+           (p->batches > 1 || rows > TALLEST_ROUTER) &&
+           rows * p->length * p->columns * p->batches >= FEWEST_ROUNDED_MULTIPLIES;
+}
+
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
-    const bool wide = p->routes ? p->batches > weights->extent[2] / 2 && p->routes->extent[1] > 1 : p->columns > 1;
+    const bool wide = is_wide(p);
     if (p->fusion->chooses) return emit_matvec(b, p);
+    if (multiplies_singles(b, p)) {
+        p->unpacked = !p->norm && !p->routes && p->input.format == FORMAT_F32 && rows_aligned(&p->input, 16);
+        return emit_tile_product(b, p);
+    }
     if (has_row_multiply(b->adapter) && (p->routes ? wide : p->columns > NARROW_COLUMNS) &&
         (!p->dense || weights->format == FORMAT_F16) && !needs_finer_input(p->first, RANK_F16))
         return emit_row_product(b, p);

@@ -21,6 +21,7 @@ typedef struct {
     u64 band_height; // rows
     u64 slot_bytes;  // of the largest tile
     bool gated, dense, tiled;
+    bool unpacked; // the kernel reads the input where it is
 } Product;
 
 // True if two products that share an input can run as one launch.

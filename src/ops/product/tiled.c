@@ -71,11 +71,22 @@ static Grid shape_wgmma(Builder *b, const Product *p, const Tiling *t, u64 items
                   .shared_bytes = rings.shared_bytes};
 }
 
-static bool submit_dense(Builder *b, const Product *p, Grid grid, const ProductArgs *product) {
+static View float_records(const Product *p, const PackedInput *packed) {
+    const u64 *extent = p->first->result.extent, length = p->tiles * TILE_LENGTH;
+    return reshaped(&packed->values, p->routes ? (u64[]){length, packed->columns, 1, 1}
+                                               : (u64[]){length, packed->batch_columns, extent[2], extent[3]});
+}
+
+static bool submit_dense(Builder *b, const Product *p, const Tiling *t, const Workspace *w, Grid grid,
+                         const ProductArgs *product) {
     DenseProductArgs args = {.product = *product};
     for (u32 m = 0; m < p->count; m++) {
         if (!p->routes) reads_early(b, &p->weights[m]);
-        if (!map_slabs(b, &p->weights[m], TEAM_ROWS, &args.weights[m])) return false;
+        if (!map_slabs(b, &p->weights[m], TEAM_ROWS, &args.maps[m])) return false;
+    }
+    if (p->weights[0].format == FORMAT_F32) {
+        const View input = p->unpacked ? p->input : float_records(p, &w->packed);
+        if (!map_slabs(b, &input, (u32)(t->width / t->cluster), &args.maps[MAX_MATRICES])) return false;
     }
     return submit_launch(b, grid, &args, sizeof args);
 }
@@ -85,7 +96,8 @@ static u64 padded_rows(const Product *p, const Tiling *t) { return product_bands
 static bool prepare_tiles(Builder *b, const Product *p, const Tiling *t, u32 packing, Workspace *w) {
     const u64 columns = round_up(p->columns, t->width);
     *w = (Workspace){.packed = {.batch_columns = columns, .columns = columns * p->batches}};
-    if ((p->routes && !emit_route(b, p, t->width, w)) || !emit_pack(b, p, packing, &w->packed)) return false;
+    if ((p->routes && !emit_route(b, p, t->width, w)) || (!p->unpacked && !emit_pack(b, p, packing, &w->packed)))
+        return false;
     if (t->splits > 1)
         w->partial_sums =
             temporary(b, t->splits * (p->gated ? 2 : 1) * w->packed.columns * padded_rows(p, t) * sizeof(float));
@@ -109,7 +121,8 @@ bool emit_tile_product(Builder *b, const Product *p) {
     const Tiling t = choose_tiling(b->adapter, p);
     const bool mapped = t.wgmma && p->dense;
     Workspace w;
-    if (!prepare_tiles(b, p, &t, mapped ? PACK_LINES : PACK_IMAGE, &w)) return false;
+    const u32 packing = !mapped ? PACK_IMAGE : p->weights[0].format == FORMAT_F32 ? PACK_FLOATS : PACK_LINES;
+    if (!prepare_tiles(b, p, &t, packing, &w)) return false;
 
     ProductArgs args;
     start_tiles(b, mapped ? "wgmma_dense" : t.wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
@@ -120,7 +133,7 @@ bool emit_tile_product(Builder *b, const Product *p) {
     const u64 items = item_count(p, &t, &w);
     const Grid grid =
         t.wgmma ? shape_wgmma(b, p, &t, items) : (Grid){items, 32 * t.multipliers, 4 * t.width * IMAGE_ROW, 128};
-    if (!(mapped ? submit_dense(b, p, grid, &args) : submit_launch(b, grid, &args, sizeof args))) return false;
+    if (!(mapped ? submit_dense(b, p, &t, &w, grid, &args) : submit_launch(b, grid, &args, sizeof args))) return false;
     if (p->routes) b->last_route.end = b->launches.count;
     return sum_splits(b, p, &t, &w);
 }

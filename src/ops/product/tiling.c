@@ -23,6 +23,7 @@ enum {
 };
 
 static u64 own_bands(const Product *p, const Tiling *t) { return p->gated ? 1 : t->bands; }
+static u64 tile_slabs(const Product *p) { return p->weights[0].format == FORMAT_F32 ? 8 : 4; }
 static u64 experts(const Product *p) { return p->weights[0].extent[2]; }
 
 // The four warps of a wgmma run the same code, so they must have the same matrix.
@@ -61,7 +62,7 @@ Rings choose_rings(const Adapter *adapter, const Product *p, const Tiling *t) {
 // For one tile's length of an item. Converting and multiplying overlap better the more warps there are.
 static u64 compute_cycles(const Product *p, const Tiling *t) {
     const u64 tiles = t->multipliers * t->bands, multiplying = tiles * t->width * MULTIPLY_CYCLES;
-    if (p->dense) return larger(multiplying, tiles * (DENSE_TILE_CYCLES + t->width));
+    if (p->dense) return larger(multiplying, tiles * (DENSE_TILE_CYCLES + t->width)) * tile_slabs(p) / 4;
     const u64 block_cycles = format_shape(p->weights[0].format)->codebook ? CODEBOOK_TILE_CYCLES : BLOCK_TILE_CYCLES;
     const u64 converting = larger(t->multipliers, LEAST_BUSY_WARPS) * t->bands * block_cycles;
     return larger(multiplying, converting) + smaller(multiplying, converting) / (t->multipliers > 4 ? 3 : 1);
@@ -73,7 +74,7 @@ static u64 wgmma_cycles(const Adapter *adapter, const Product *p, const Tiling *
     const u64 sharers = divide_up(typical_columns(p), t->width);
     const u64 memory =
         weight_bytes * smaller(items, adapter->units) / adapter->units / sharers / MEMORY_BYTES_PER_CYCLE;
-    const u64 cache = (weight_bytes + 4 * t->width * IMAGE_ROW / t->cluster) / CACHE_BYTES_PER_CYCLE;
+    const u64 cache = (weight_bytes + tile_slabs(p) * t->width * IMAGE_ROW / t->cluster) / CACHE_BYTES_PER_CYCLE;
     const u64 item = divide_up(p->tiles, t->splits) * larger(larger(memory, cache), compute_cycles(p, t)) +
                      ITEM_CYCLES + larger(t->multipliers, 8) * t->bands * t->width * STORE_CYCLES;
     const u64 summed_bytes = items * tiles * t->width * BAND_ROWS * sizeof(float);
@@ -99,11 +100,13 @@ static void try_splits(const Adapter *adapter, const Product *p, Tiling t, u64 *
 static Tiling search_wgmma(const Adapter *adapter, const Product *p) {
     Tiling t = {.wgmma = true}, best = t;
     u64 least = UINT64_MAX;
-    const u64 widest = typical_columns(p) == 96 ? 96 : clamped(power_of_two_from(typical_columns(p)), 16, 256);
-    for (u64 width = 16; width < 2 * widest; width *= 2)
+    static const u64 WIDTHS[] = {16, 32, 64, 96, 128, 256};
+    const u64 columns = typical_columns(p);
+    for (size_t i = 0; i < COUNT_OF(WIDTHS) && (!i || WIDTHS[i - 1] < columns); i++)
         for (t.multipliers = 4; t.multipliers <= 16; t.multipliers += 4)
             for (t.bands = 1; t.bands <= 2; t.bands++) {
-                t.width = smaller(width, widest);
+                t.width = WIDTHS[i];
+                if (t.width == 96 && columns != 96 && columns != 192) continue; // slower than its estimate
                 for (t.cluster = 1; t.cluster <= 2 && fits_wgmma(adapter, p, &t); t.cluster++)
                     try_splits(adapter, p, t, &least, &best);
             }
