@@ -7,12 +7,10 @@ INLINE void run(const AttentionArgs *a, Env env) {
     const u32 own_quad = group_index() % slices * 32 + lane_index(), quad = min(own_quad, quads - 1);
     const Work w = {n / rows / a->key_heads, n / rows % a->key_heads};
     LOCAL float4 *of_warps = (LOCAL float4 *)env.shared;
-    Partial p = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
+    const u32 warp = thread_index() / 32, count = (a->splits + WARPS - 1 - warp) / WARPS;
     await_predecessor(env);
-    _Pragma("unroll 8") for (u32 split = thread_index() / 32; split < a->splits; split += WARPS) {
-        GLOBAL const float4 *part = (GLOBAL const float4 *)split_row_at(a, env, &w, n % rows, split);
-        p = merge(p, part[quad], part[quads]);
-    }
+    Partial p = merge_parts((GLOBAL const float4 *)split_row_at(a, env, &w, n % rows, warp), WARPS * PARTIAL_FLOATS / 4,
+                            count, quad);
     of_warps[thread_index()] = p.sums, of_warps[THREADS + thread_index()] = make_float4(p.top, p.total, 0.0f, 0.0f);
     group_barrier();
     if (thread_index() >= 32 || own_quad >= quads) return;

@@ -33,12 +33,11 @@ INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL flo
     const u32 quads = VALUE_SIZE / 4, pitch = PARTIAL_FLOATS / 4,
               count = min((u32)ROWS, a->tokens * GROUP - w->first_row) * quads;
     GLOBAL float4 *splits = (GLOBAL float4 *)at(env, a->partials) + (u64)w->tile * a->splits * ROWS * pitch;
-    const Partial nothing = {make_float4(0.0f, 0.0f, 0.0f, 0.0f), NO_SCORE, 0};
     group_barrier();
     for (u32 n = thread_index(); n - lane_index() < count; n += THREADS) {
         const u32 i = min(n, count - 1);
         LOCAL const float4 *first = (LOCAL const float4 *)partials + i / quads * pitch;
-        Partial p = nothing;
+        Partial p = no_keys();
 
         // With the top score known, the warps' weights do not depend on one another.
         UNROLLED(warp, WARPS) p.top = fmax(p.top, first[warp * ROWS * pitch + quads].x);
@@ -52,11 +51,7 @@ INLINE void merge_rows(const AttentionArgs *a, Env env, const Work *w, LOCAL flo
     if (!SPLIT || !finished_last(a, env, w, (LOCAL u32 *)partials)) return;
     for (u32 n = thread_index(); n - lane_index() < count; n += THREADS) {
         const u32 i = min(n, count - 1);
-        Partial p = nothing;
-        _Pragma("unroll 16") for (u32 split = 0; split < a->splits; split++) {
-            GLOBAL const float4 *row = splits + (split * ROWS + i / quads) * pitch;
-            p = merge(p, row[i % quads], row[quads]);
-        }
-        store_merged(a, env, w, i, n < count, p);
+        store_merged(a, env, w, i, n < count,
+                     merge_parts(splits + i / quads * pitch, ROWS * pitch, a->splits, i % quads));
     }
 }

@@ -2,7 +2,8 @@
 // steps that the mask hides from all its rows.
 //
 // With many rows, each warp has its own. With few (SHARED_ROWS), a work-group's warps have the same rows and take steps
-// in turn, and so may several work-groups (SPLIT).
+// in turn, and so may several work-groups (SPLIT). With an EARLY_MASK, they prefetch while the launch before still
+// runs.
 #include "attention/fresh.h"
 #include "attention/shared_rows.h"
 
@@ -13,15 +14,11 @@ typedef struct {
 
 INLINE u32 visible_steps(const AttentionArgs *a, Env env, const Work *w, const Steps *steps) {
     const u32 key = (steps->first + lane_index() * steps->stride) * KEYS_PER_STEP;
-    u32 differences = !SKIPS;
-    if (SKIPS && key < a->key_count) {
-        _Pragma("unroll 4") for (u32 token = row_token(a, w->first_row); token <= row_token(a, w->first_row + ROWS - 1);
-                                 token++) {
-            GLOBAL const uint4 *mask = (GLOBAL const uint4 *)(mask_row(a, env, token, 0, w->sequence) + 2 * key);
-            UNROLLED(i, 8) differences |= word_of(mask[i / 4], i % 4) ^ 0xfc00fc00u;
-        }
-    }
-    return lanes_where(env, key < a->key_count && differences);
+    return lanes_where(env, key < a->key_count && (!SKIPS || survey_mask(a, env, w, ROWS, 0, 1, key, 2).x));
+}
+
+INLINE u32 first_visible(const Steps *steps) {
+    return steps->first + (31 - clz(steps->visible & (0 - steps->visible))) * steps->stride;
 }
 
 INLINE u32 next_step(const AttentionArgs *a, Env env, const Work *w, Steps *steps) {
@@ -30,9 +27,15 @@ INLINE u32 next_step(const AttentionArgs *a, Env env, const Work *w, Steps *step
         if (steps->first * KEYS_PER_STEP >= a->key_count) return NO_STEP;
         steps->visible = visible_steps(a, env, w, steps);
     }
-    const u32 lowest = steps->visible & (0 - steps->visible);
-    steps->visible ^= lowest;
-    return steps->first + (31 - clz(lowest)) * steps->stride;
+    const u32 step = first_visible(steps);
+    steps->visible &= steps->visible - 1;
+    return step;
+}
+
+// The step after the one that was taken last, as far as the mask has been read.
+INLINE u32 likely_after(const Steps *steps, u32 step) {
+    if (steps->visible) return first_visible(steps);
+    return step == steps->first + 31 * steps->stride ? step + steps->stride : NO_STEP;
 }
 
 // Lane 4 g + t holds eight adjacent elements of each chunk: those at 8 t of keys g and g + 8, and those at 8 g of the
@@ -77,7 +80,7 @@ INLINE void prefetch_step(const AttentionArgs *a, Env env, const Work *w, u32 st
     UNROLLED(side, 2) {
         GLOBAL const u8 *row = row_at(env, side ? &a->values : &a->keys, key, w->key_head, w->sequence);
         UNROLLED(i, divide_up(head_bytes(side), 128)) {
-            if (key < a->key_count)
+            if (step != NO_STEP && key < a->key_count)
                 prefetch_line(row + min(128 * i + lane_index() / KEYS_PER_STEP * 64, head_bytes(side) - 1));
         }
     }
@@ -228,18 +231,22 @@ INLINE void run(const AttentionArgs *a, Env env) {
         fetch_slowly(a->lookahead.at, a->lookahead.bytes, group_index() - a->groups, group_count() - a->groups);
 #endif
     Steps steps = {SHARED_ROWS ? warp * a->splits + w.split : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
-    if (SHARED_ROWS && !MASKED && !FRESH && !idle) prefetch_step(a, env, &w, steps.first);
-    if (!FRESH || idle) await_predecessor(env);
+    if ((!FRESH && !EARLY_MASK) || idle) await_predecessor(env);
     if (idle) return;
-    if (FRESH) forget_cached(at(env, a->keys.at));
+    if (FRESH || (EARLY_MASK && MASKED)) forget_cached(at(env, a->keys.at));
 
     steps.visible = visible_steps(a, env, &w, &steps);
     u32 step = next_step(a, env, &w, &steps), fresh_keys[2] = {0, 0};
+    if (EARLY_MASK) {
+        prefetch_step(a, env, &w, step);
+        if (PREFETCHES) prefetch_step(a, env, &w, likely_after(&steps, step));
+        await_predecessor(env);
+    }
     Tile tile;
     UNROLLED(side, 2) request_rows(a, env, &w, side, step, slot);
     if (!STAGED_BLOCKS && step != NO_STEP)
         load_keys(a, env, &w, step, slot, &tile), load_values(a, env, &w, step, slot, &tile);
-    if (PREFETCHES && step != NO_STEP) prefetch_step(a, env, &w, step + steps.stride);
+    if (PREFETCHES && !EARLY_MASK) prefetch_step(a, env, &w, likely_after(&steps, step));
     if (FRESH) {
         const i64 rows[2] = {result_row(env, &a->fresh, 1, 0), result_row(env, &a->fresh, 2, 0)};
         fresh_keys[0] = (u32)(rows[0] - a->first_key_row), fresh_keys[1] = (u32)(rows[1] - a->first_value_row);
@@ -261,7 +268,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
         const u32 next = next_step(a, env, &w, &steps);
         request_rows(a, env, &w, 0, next, slot);
         if (!STAGED_BLOCKS && next != NO_STEP) load_keys(a, env, &w, next, slot, &tile);
-        if (PREFETCHES && next != NO_STEP) prefetch_step(a, env, &w, next + steps.stride);
+        if (PREFETCHES) prefetch_step(a, env, &w, likely_after(&steps, next));
 
         take_rows(a, env, &w, fresh, 1, fresh_keys[1], step, slot);
         if (STAGED_BLOCKS) load_values(a, env, &w, step, slot, &tile);

@@ -116,6 +116,9 @@ static const Attention attentions[] = {
     {64, 2, 1, 1500, 1536, NO_MASK, F16, F16, .flags = LARGE},
     {256, 2, 4, 200, 1024, CAUSAL, F16, F16, .flags = LARGE},
     {128, 8, 4, 1, 1024, SPARSE, F16, F16, "/sequences", .sequences = 8, .flags = LARGE},
+    {128, 8, 4, 1, 512, EARLY_KEYS, F16, F16, "/sequences", .sequences = 20, .flags = LARGE},
+    {128, 3, 4, 128, 70000, LATE_WINDOW, Q8_0, Q4_0, "/sinks", .sinks = true, .flags = LARGE},
+    {64, 2, 8, 64, 128, CAUSAL, Q8_0, F16, "/sequences", .sequences = 2, .flags = LARGE},
 };
 
 static float mask_value(Graph *g, const Attention *p, int64_t token, int64_t key) {

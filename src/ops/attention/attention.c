@@ -10,8 +10,6 @@
 #define LARGEST_KEPT_CACHE MIB(16) // of one layer; a larger one would only push all else out of L2
 #define UNSPLIT_KEYS 256           // merging splits costs about as much as reading so many
 
-enum { SCALE, MAX_BIAS, SOFTCAP };
-
 static const char *refusal(const Node *node) {
     const View *s = node->sources;
     if (s[QUERIES].format != FORMAT_F32 || node->result.format != FORMAT_F32) return "its queries are not F32";
@@ -220,10 +218,7 @@ void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
 
 // Of a launch whose warps share their rows, as many as have the registers beside a product. Staging needs fewer.
 static u64 choose_warps(const Node *node, u64 staged) {
-    const View *s = node->sources;
-    const bool small = larger(s[KEYS].extent[0], s[VALUES].extent[0]) <= 128;
-    if (!staged) return small ? 8 : 4;
-    return !small || s[KEYS].extent[1] <= UNSPLIT_KEYS ? 8 : 16;
+    return staged || larger(node->sources[KEYS].extent[0], node->sources[VALUES].extent[0]) <= 128 ? 8 : 4;
 }
 
 // `fresh` is NULL unless the launch prepares one token's heads itself. It may then transform its results, too.
@@ -240,7 +235,9 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
     const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
 
-    u64 warps = !shared_rows ? 4 : octets == 1 ? choose_warps(node, staged) : 8;
+    // With more work-groups than units, smaller ones all run at once.
+    const bool crowded = divide_up(rows, 8 * octets) * sets > adapter->units && !fresh && !staged;
+    u64 warps = !shared_rows || crowded ? 4 : octets == 1 ? choose_warps(node, staged) : 8;
     const u64 heads_bytes = fresh ? fresh_bytes(node, group, staged) : 0;
     while (warps > 4 && warps * warp_bytes + heads_bytes + KIB(1) > adapter->group_shared_bytes) warps /= 2;
 
@@ -248,7 +245,8 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
     args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
     const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
-    args.splits = shared_rows && args.key_count > UNSPLIT_KEYS
+    const u64 unsplit_keys = 4 * tiles > adapter->units ? 4 * UNSPLIT_KEYS : UNSPLIT_KEYS; // a few splits gain little
+    args.splits = shared_rows && args.key_count > unsplit_keys
                       ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps))
                       : 1;
     args.groups = (u32)(tiles * args.splits);
@@ -261,6 +259,9 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     constant(b, "SPLIT", args.splits > 1);
     constant(b, "FRESH", fresh != NULL);
     constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && !staged);
+    const bool early = !fresh && shared_rows && !staged && !(s[MASK].format && written_by_last_launch(b, &s[MASK]));
+    if (early) reads_early(b, &s[MASK]);
+    constant(b, "EARLY_MASK", early);
     constant(b, "MIXED_LENGTH", mixed_length);
     constant(b, "READ_ONCE", staged && outgrows_cache(node));
     constant(b, "STAGED_BLOCKS", staged != 0);
@@ -271,7 +272,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
                  .threads = 32 * warps,
                  .shared_bytes = heads_bytes + (shared_rows ? warps * warp_bytes : 0)};
     if (fresh) absorb_heads(b, node, fresh, &args);
-    if (shared_rows && octets == 1 && adapter->dependent_launch) {
+    if (shared_rows && octets == 1 && adapter->dependent_launch && !crowded) {
         grid.groups = larger(grid.groups, adapter->units);
         make_resident(adapter, ATTENTION_REGISTERS, &grid);
     }
@@ -296,6 +297,19 @@ static bool emit_any(Builder *b, const Node *node, const View *queries) {
     return suits_tiles(b, node, queries) ? emit_tiles(b, node, queries, NULL, 0) : emit_plain(b, node, queries);
 }
 
+static bool emit_in_parts(Builder *b, const Node *node, const View *queries) {
+    const u64 heads = node->sources[KEYS].extent[2], scratch_top = b->scratch_top;
+    const u64 each = b->adapter->matrix && suits_halves(node, queries, LARGEST_HEAD) ? heads_to_widen(node) : 0;
+    if (!each) return emit_any(b, node, queries);
+    for (u64 first = 0; first < heads; first += each) {
+        Node part = *node;
+        part.sources[QUERIES] = *queries, b->scratch_top = scratch_top;
+        if (!widen_heads(b, &part, first, smaller(each, heads - first)) || !emit_any(b, &part, &part.sources[QUERIES]))
+            return false;
+    }
+    return true;
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
     Node node = fold_query_scale(b, fusion);
     const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : NULL;
@@ -313,7 +327,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
         queries.offset = work[QUERIES].result.offset = made.offset;
         if (!emit_heads(b, work, MAX_JOBS)) return false;
     }
-    if (!emit_any(b, &node, &queries)) return false;
+    if (!emit_in_parts(b, &node, &queries)) return false;
     if (!hadamard) return true;
     const HeadWork in_place = {.hadamard = hadamard, .source = hadamard->result, .result = hadamard->result};
     return emit_heads(b, &in_place, 1);

@@ -5,6 +5,7 @@
 #include "ops/builder.h"
 
 enum { QUERIES, KEYS, VALUES, MASK, SINKS };
+enum { SCALE, MAX_BIAS, SOFTCAP };
 
 // The queries that share a key head.
 static inline u64 query_rows(const Node *node) {
@@ -20,3 +21,9 @@ void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps);
 // For caches that can be read as halves.
 bool suits_wgmma_attention(const Adapter *adapter, const Node *node);
 bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries);
+
+// How many key heads of a quantized cache to convert to halves at a time; 0 if that is not worth it.
+u64 heads_to_widen(const Node *node);
+
+// Narrows the node to so many key heads, and points it at their halves.
+bool widen_heads(Builder *b, Node *node, u64 first, u64 count);
