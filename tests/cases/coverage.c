@@ -75,9 +75,10 @@ static void strike_out_checks(Missing *missing, const char *cases) {
     char command[1024];
     setenv("KILN_PLUGIN", subject.plugin_path, true);
     snprintf(command, sizeof command, "GGML_KILN_LOG=info \"${KILN_PLUGIN%%/*}/kiln\" check --only %s 2>&1", cases);
-    FILE *log = popen(command, "r"); // NOLINT(cert-env33-c)
-    char line[1024] = "";
+    FILE *log = popen(command, "r");                  // NOLINT(cert-env33-c)
+    char line[1024] = "", last_lines[2][1024] = {""}; // the verdict follows its cause
     while (log && fgets(line, sizeof line, log)) {
+        memcpy(last_lines[0], last_lines[1], sizeof line), memcpy(last_lines[1], line, sizeof line);
         for (const char *at = line; (at = strpbrk(at, CAPITALS)); at += strspn(at, CAPITALS "0123456789_")) {
             Name word;
             if (sscanf(at, "%47[A-Z0-9_]", word.text) == 1) {
@@ -86,7 +87,7 @@ static void strike_out_checks(Missing *missing, const char *cases) {
         }
     }
     if (!log || pclose(log)) {
-        report("kiln check --only %s fails: %s", cases, line);
+        report("kiln check --only %s fails: %s%s", cases, last_lines[0], last_lines[1]);
     }
 }
 
