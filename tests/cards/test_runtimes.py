@@ -19,6 +19,13 @@ def test_check_has_a_case_for_each_family():
     assert report["ops_of_unchecked_families"] == []
 
 
+def test_a_cpu_replays_without_command_buffers():
+    report, log = check(cpu_runtime() | {"GGML_KILN_LOG": "debug"}, "op/replay")
+    assert report["passed"], (report["cases"], log)
+    assert "planned" in log
+    assert "command buffer" not in log
+
+
 def test_check_refuses_an_unknown_case():
     done = run(cpu_runtime(), KILN, "check", "--only", "format/Q9_K")
     assert done.returncode == 2

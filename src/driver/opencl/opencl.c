@@ -37,7 +37,8 @@ static bool open_device(Adapter *adapter) {
     const cl_context_properties named[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform,
                                            0}; // or a loader picks
     if (!device->context) device->context = cl.clCreateContext(named, 1, &device->id, NULL, NULL, &status);
-    if (!device->command_buffers && !trace_is_on())
+    // A CPU gains nothing from them, and Intel's runtime leaks 2 kB for each launch that one runs.
+    if (!device->command_buffers && !trace_is_on() && !adapter->is_cpu)
         device->command_buffers = find_command_buffers(platform, device->id);
     if (opencl_succeeded(status, "clCreateContext") && !device->own_queue) device->own_queue = new_handle(device);
     return device->own_queue;
