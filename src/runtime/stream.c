@@ -13,6 +13,8 @@
 #define MAX_PLANS 1024 // a model that is split over devices takes several for each layer
 #define MAX_CACHED_LAUNCHES 32768
 
+#define LONGEST_IDLE 4096 // graphs; a server's rare shapes would otherwise gather for hours
+
 #define REMEMBERED_KEYS 2048
 
 typedef struct {
@@ -90,10 +92,14 @@ static void follow_epoch(Stream *stream) {
 
 // A graph that changes with every token seldom comes again, and reusing its last plan's memory is much quicker than
 // touching more.
+static bool is_spent(const Stream *stream, const CachedPlan *cached) {
+    return (!cached->recurs && cached->nodes == stream->graph.nodes.count) ||
+           stream->clock - larger(cached->id, cached->last_use) > LONGEST_IDLE;
+}
+
 static CachedPlan *add_plan(Stream *stream, Hash key) {
     for (size_t i = stream->plans.count; i-- > 0;)
-        if (!stream->plans.items[i].recurs && stream->plans.items[i].nodes == stream->graph.nodes.count)
-            drop_plan(stream, &stream->plans.items[i]);
+        if (is_spent(stream, &stream->plans.items[i])) drop_plan(stream, &stream->plans.items[i]);
     u32 *planned = stream->planned + key.low % (REMEMBERED_KEYS - 1);
     const u32 mark = (u32)key.high;
     CachedPlan added = {.key = key,
