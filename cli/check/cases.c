@@ -47,6 +47,7 @@ static void rows(Sheet *s, Format format) {
 
 static void reductions(Sheet *s, Format format) {
     NODE(s, SUM, FLOATS(1), sheet_tensor(s, format, EXTENTS(1000)));
+    NODE(s, OUT_PROD, FLOATS(33, 9), FLOATS(33, 21), FLOATS(9, 21));
     NODE(s, CUMSUM, FLOATS(5000, 2), FLOATS(5000, 2));
     NODE(s, SOFT_MAX_BACK, FLOATS(700, 3), FLOATS(700, 3), FLOATS(700, 3));
     set_float_parameter(s, 0, 1);

@@ -42,6 +42,7 @@ static double sum_over(const Row *r, u64 count, double (*term)(const Row *, u64 
 }
 
 static double element(const Row *r, u64 i, u64 k) { return (void)i, own(r, 0, k); }
+static double outer_term(const Row *r, u64 i, u64 k) { return at(r, 0, i, k, 0) * at(r, 1, r->i1, k, 0); }
 static double tap(const Row *r, u64 i, u64 k) { return at(r, 0, r->i1 + k, i, r->i2) * at(r, 1, k, i, 0); }
 static double mixed(const Row *r, u64 i, u64 k) { return __builtin_parityll(i & k) ? -own(r, 0, k) : own(r, 0, k); }
 static double head_score(const Row *r, u64 i, u64 k) { return fmax(dot(r, k, r->i1, 0, i), 0) * own(r, 2, k); }
@@ -98,6 +99,7 @@ static double value_of(const Row *r, u64 i) {
     case OP_HADAMARD: return sum_over(r, r->length, mixed, i) / sqrt((double)r->length);
     case OP_LIGHTNING_INDEXER: return sum_over(r, x->extent[1], head_score, i) + own(r, 3, i);
     case OP_ROPE: return rotated(r, i);
+    case OP_OUT_PROD: return sum_over(r, x->extent[1], outer_term, i);
     case OP_MUL_MAT: return dot(r, i, 0, r->i1, 0);
     case OP_MUL_MAT_ID: return dot(r, i, (u64)at(r, 2, r->i1, r->i2, 0), r->i1, r->i2);
     default: return own(r, 0, i);
