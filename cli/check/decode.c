@@ -44,7 +44,7 @@ static u32 tables[FORMAT_COUNT][GRID_WORDS];
 #define DECLARE(name, prefix, shape)                                                                                   \
     static const u32 *const prefix##_table = tables[FORMAT_##name];                                                    \
     __attribute__((weak)) u32 prefix##_place(u32 plane, u32 i), prefix##_look_up(u32 nibbles),                         \
-        prefix##_levels(const u8 *block, u32 quarter, u32 n);
+        prefix##_levels(const u8 *body, u32 quarter, u32 n);
 BLOCK_FORMATS(DECLARE)
 
 #include "formats/iq1_m.h"
@@ -105,8 +105,9 @@ static u32 field_of(Format format, const u8 *block, u32 plane, u32 bits, u32 i) 
 
 static u32 level_of(Format format, const u8 *block, u32 i) {
     const BlockShape *shape = format_shape(format);
+    const u8 *body = block + (shape->tail > shape->head ? shape->head : 0);
     if (!shape->low_bits)
-        return FORMATS[format].levels(block, i / QUARTER_LENGTH, i % QUARTER_LENGTH / 4) >> i % 4 * 8 & 255;
+        return FORMATS[format].levels(body, i / QUARTER_LENGTH, i % QUARTER_LENGTH / 4) >> i % 4 * 8 & 255;
     const u32 field = field_of(format, block, LOW_PLANE, shape->low_bits, i) |
                       field_of(format, block, HIGH_PLANE, shape->high_bits, i) << shape->low_bits;
     return shape->codebook ? FORMATS[format].look_up(field) & 255 : shape->low_bits == 8 ? field ^ 0x80 : field;

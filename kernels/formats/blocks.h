@@ -52,7 +52,8 @@ INLINE void load_block_fields(u32 format, GLOBAL const u8 *block, u32 first, u32
     const BlockShape shape = shape_of(format);
     if (!has_planes(format)) {
         UNROLLED(i, count)
-            fields[i] = decode_levels(format, block, first / QUARTER_LENGTH, first % QUARTER_LENGTH / 4 + i);
+            fields[i] = decode_levels(format, block, block + shape.head, first / QUARTER_LENGTH,
+                                      first % QUARTER_LENGTH / 4 + i);
         return;
     }
     u32 high[4] = {0, 0, 0, 0};

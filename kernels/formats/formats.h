@@ -2,7 +2,7 @@
 //   PREFIX_scale(head, tail, quarter, part)  the scale and addend of the 16 weights from 64 quarter + 16 part on
 //   PREFIX_place(plane, i)                   the bit of the block at which weight i's field in that plane starts
 //   PREFIX_look_up(nibbles)                  the levels that its codebook has for the low four nibbles
-//   PREFIX_levels(block, quarter, n)         without planes, the levels of the four weights from 64 quarter + 4 n on
+//   PREFIX_levels(body, quarter, n)          without planes, the levels of the four weights from 64 quarter + 4 n on
 // Eight weights have their fields at the same bits of consecutive bytes, or else in consecutive bits. Only a block of
 // 256 weights may rely on `quarter`.
 //
@@ -52,9 +52,10 @@ INLINE Scale part_scale(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail
     return make_scale(0, 0);
 }
 
-INLINE u32 decode_levels(u32 format, GLOBAL const u8 *block, u32 quarter, u32 n) {
+INLINE u32 decode_levels(u32 format, GLOBAL const u8 *head, GLOBAL const u8 *tail, u32 quarter, u32 n) {
+    GLOBAL const u8 *body = shape_of(format).tail > shape_of(format).head ? tail : head;
 #define LEVELS_CASE(name, prefix, its_shape)                                                                           \
-    if (format == FORMAT_##name) return prefix##_levels(block, quarter, n);
+    if (format == FORMAT_##name) return prefix##_levels(body, quarter, n);
     USED_WITHOUT_PLANES(LEVELS_CASE)
     return 0;
 }

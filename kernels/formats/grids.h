@@ -11,9 +11,6 @@
 #define GRID_WORD(name, prefix, index, i) prefix##_table[prefix##_entry_words * (index) + (i)]
 #endif
 
-// Byte n from an even address. Neighbours share a load.
-INLINE u32 byte_at(GLOBAL const u8 *p, u32 n) { return load_u16(p + n / 2 * 2) >> n % 2 * 8 & 255; }
-
 // A factor that brings the first or the second four bits of a byte to the tops of a word's bytes. Seven bits fit.
 INLINE u32 sign_spreader(u32 second) { return 0x10204080u >> 4 * second; }
 

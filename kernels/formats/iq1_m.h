@@ -4,9 +4,9 @@
 
 GRID_SHAPE(iq1_m, 2048, 1);
 
-INLINE u32 iq1_m_levels(GLOBAL const u8 *block, u32 quarter, u32 n) {
-    const u32 rest = load_u32(block + 32 + 4 * quarter) >> n / 2 * 4;
-    const u32 index = byte_at(block + 8 * quarter, n / 2) | (rest & 7) << 8;
+INLINE u32 iq1_m_levels(GLOBAL const u8 *body, u32 quarter, u32 n) {
+    const u32 rest = load_u32(body + 32 + 4 * quarter) >> n / 2 * 4;
+    const u32 index = byte_in(body + 8 * quarter, 2, n / 2) | (rest & 7) << 8;
     return with_shift(GRID_WORD(IQ1_M, iq1_m, index, 0), n % 2, rest & 8);
 }
 

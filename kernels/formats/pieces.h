@@ -16,6 +16,22 @@ INLINE u32 load_u32(GLOBAL const u8 *p) { return *(GLOBAL const u32 *)p; }
 INLINE u32 load_u16_pair(GLOBAL const u8 *p) { return load_u16(p) | load_u16(p + 2) << 16; }
 INLINE float load_half(GLOBAL const u8 *p) { return low_half(load_u16(p)); }
 
+// Word i of a run of one, two or four in a block's body. Only in a tile is a run aligned, so that it is one load.
+INLINE u32 word_in(GLOBAL const u8 *run, u32 words, u32 i) {
+#if TILED
+    if (words == 4) return word_of(*(GLOBAL const uint4 *)run, i);
+    if (words == 1) return load_u32(run);
+    const uint2 two = *(GLOBAL const uint2 *)run;
+    return i ? two.y : two.x;
+#else
+    return load_u16_pair(run + 4 * i);
+#endif
+}
+
+INLINE u32 byte_in(GLOBAL const u8 *run, u32 words, u32 i) {
+    return pick_bytes(word_in(run, words, i / 4), 0, 0x4440 + i % 4);
+}
+
 // Byte i of a word, times a factor that came from a half. Exact, and quicker than a conversion.
 INLINE float byte_times(u32 bytes, u32 i, float factor) {
     return fma(as_float(pick_bytes(bytes, 0x4b000000, 0x7440 + i)), factor, -8388608.0f * factor);

@@ -7,7 +7,8 @@
 
 // A block is a head of scales, one or two planes of bit fields, and a tail of scales. A weight's fields, put through
 // the codebook if there is one, give its unsigned level, and weight = scale * (level - zero) + addend.
-// A block whose weights share their bits has no planes: its header finds the levels in its head.
+// A block whose weights share their bits has no planes: its header finds the levels in its body, which is the
+// longer of its head and its tail.
 // clang-format off
 #define BLOCK_FORMATS(ROW) \
     /*  name     prefix       weights  bytes head tail low high zero codebook */ \
@@ -29,13 +30,13 @@
     ROW(Q2_0,    q2_0,    SHAPE(64,    18,   2,   0,   2,  0,   1,   0)) \
     ROW(TQ2_0,   tq2_0,   SHAPE(256,   66,   0,   2,   2,  0,   1,   0)) \
     ROW(TQ1_0,   tq1_0,   SHAPE(256,   54,   52,  2,   0,  0,   1,   0)) \
-    ROW(IQ1_S,   iq1_s,   SHAPE(256,   50,   50,  0,   0,  0,   9,   0)) \
+    ROW(IQ1_S,   iq1_s,   SHAPE(256,   50,   2,   48,  0,  0,   9,   0)) \
     ROW(IQ1_M,   iq1_m,   SHAPE(256,   56,   56,  0,   0,  0,   9,   0)) \
-    ROW(IQ2_XXS, iq2_xxs, SHAPE(256,   66,   66,  0,   0,  0,   64,  0)) \
-    ROW(IQ2_XS,  iq2_xs,  SHAPE(256,   74,   74,  0,   0,  0,   64,  0)) \
-    ROW(IQ2_S,   iq2_s,   SHAPE(256,   82,   82,  0,   0,  0,   64,  0)) \
-    ROW(IQ3_XXS, iq3_xxs, SHAPE(256,   98,   98,  0,   0,  0,   64,  0)) \
-    ROW(IQ3_S,   iq3_s,   SHAPE(256,   110,  110, 0,   0,  0,   64,  0))
+    ROW(IQ2_XXS, iq2_xxs, SHAPE(256,   66,   2,   64,  0,  0,   64,  0)) \
+    ROW(IQ2_XS,  iq2_xs,  SHAPE(256,   74,   2,   72,  0,  0,   64,  0)) \
+    ROW(IQ2_S,   iq2_s,   SHAPE(256,   82,   2,   80,  0,  0,   64,  0)) \
+    ROW(IQ3_XXS, iq3_xxs, SHAPE(256,   98,   2,   96,  0,  0,   64,  0)) \
+    ROW(IQ3_S,   iq3_s,   SHAPE(256,   110,  2,   108, 0,  0,   64,  0))
 // clang-format on
 
 // OpenCL C has no variadic macros.

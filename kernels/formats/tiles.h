@@ -7,7 +7,7 @@
 //   the blocks' tails, row by row
 // Weights 4 i to 4 i + 3 of a quarter have their fields at the same bits of a word's four bytes, so that one mask
 // yields four levels. Codebook fields are consecutive nibbles instead, which is what a byte lookup takes.
-// A format without planes has only heads and tails, which a tile brings together for one copy.
+// A format without planes has only heads and tails, which a tile brings together for one copy, and aligns.
 #include "formats/blocks.h"
 
 typedef struct {
@@ -34,16 +34,6 @@ INLINE u32 load_tile_plane(u32 format, GLOBAL const u8 *tile, u32 quarters, u32 
     return word_of(vector, place.word % 4) >> place.shift;
 }
 
-// The fields of weights 4 i to 4 i + 3 in quarter t of row 2 g + r.
-INLINE u32 load_tile_fields(u32 format, GLOBAL const u8 *tile, u32 quarters, u32 g, u32 t, u32 r, u32 i) {
-    const BlockShape shape = shape_of(format);
-    if (!has_planes(format)) return decode_levels(format, tile + (2 * g + r) * shape.head, t, i);
-    const u32 low = load_tile_plane(format, tile, quarters, g, t, LOW_PLANE, r, i);
-    if (shape.codebook) return low;
-    const u32 high = shape.high_bits ? load_tile_plane(format, tile, quarters, g, t, HIGH_PLANE, r, i) : 0;
-    return (low & byte_mask(shape.low_bits)) | (high & byte_mask(shape.high_bits)) << shape.low_bits;
-}
-
 // Where the head and the tail of a row's n-th block in the tile stand.
 INLINE uint2 tile_scale_offsets(u32 format, u32 quarters, u32 row, u32 n) {
     const BlockShape shape = shape_of(format);
@@ -51,4 +41,15 @@ INLINE uint2 tile_scale_offsets(u32 format, u32 quarters, u32 row, u32 n) {
     const u32 heads = tile_vector_offset(quarters, 0, 0, shape.low_bits + shape.high_bits);
     const u32 tails = heads + BAND_ROWS * blocks * shape.head;
     return make_uint2(heads + (row * blocks + n) * shape.head, tails + (row * blocks + n) * shape.tail);
+}
+
+// The fields of weights 4 i to 4 i + 3 in quarter t of row 2 g + r.
+INLINE u32 load_tile_fields(u32 format, GLOBAL const u8 *tile, u32 quarters, u32 g, u32 t, u32 r, u32 i) {
+    const BlockShape shape = shape_of(format);
+    const uint2 ends = tile_scale_offsets(format, 4, 2 * g + r, 0);
+    if (!has_planes(format)) return decode_levels(format, tile + ends.x, tile + ends.y, t, i);
+    const u32 low = load_tile_plane(format, tile, quarters, g, t, LOW_PLANE, r, i);
+    if (shape.codebook) return low;
+    const u32 high = shape.high_bits ? load_tile_plane(format, tile, quarters, g, t, HIGH_PLANE, r, i) : 0;
+    return (low & byte_mask(shape.low_bits)) | (high & byte_mask(shape.high_bits)) << shape.low_bits;
 }
