@@ -3,8 +3,10 @@
 #include "base/types.h"
 #include "formats/table.h"
 
+extern const BlockShape FORMAT_SHAPES[FORMAT_COUNT];
+
 const char *format_name(Format format);
-const BlockShape *format_shape(Format format);
+static inline const BlockShape *format_shape(Format format) { return &FORMAT_SHAPES[format]; }
 
 // Of a block format: what its kernel header and functions are named by, and its row of the table as text.
 const char *format_prefix(Format format);

@@ -5,6 +5,7 @@
 
 #include "args/steps.h"
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "graph/view.h"
 
 // The ops that are not elementwise steps: ggml's name, the family that runs it, its most sources, and its parameter
@@ -100,13 +101,13 @@ static inline u32 moment_source(u32 order) { return 1 + order; }
 #define MAX_PARAMETERS 16
 
 typedef struct {
-    View result, sources[MAX_SOURCES];
     i32 parameters[MAX_PARAMETERS];
     u16 op;
     u16 kept;         // the result must be at its address afterwards; otherwise only this graph's nodes read it
     u32 source_count; // up to the last that is present
     u32 uses;         // sources that view the result
     i32 first_reader;
+    View result, sources[MAX_SOURCES]; // last, so that a graph's key can leave out the absent ones
 } Node;
 
 typedef struct {
@@ -125,3 +126,6 @@ static inline float float_parameter(const Node *node, int i) {
 }
 
 const char *op_name(Op op);
+
+// Of all that its plan depends on, addresses included.
+Hash graph_key(const Graph *graph);

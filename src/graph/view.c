@@ -23,8 +23,6 @@ bool same_view(const View *a, const View *b) {
     return true;
 }
 
-bool has_dense_rows(const View *v) { return v->extent[0] == 1 || v->stride[0] == format_shape(v->format)->bytes; }
-
 bool is_contiguous(const View *v) {
     const View packed = reshaped(v, v->extent);
     return same_view(v, &packed);

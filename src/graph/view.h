@@ -39,7 +39,10 @@ bool same_view(const View *a, const View *b);
 // For two sources. An address is reused, so the same view may hold different results at different times.
 static inline bool same_value(const View *a, const View *b) { return a->producer == b->producer && same_view(a, b); }
 
-bool has_dense_rows(const View *v);
+static inline bool has_dense_rows(const View *v) {
+    return v->extent[0] == 1 || v->stride[0] == format_shape(v->format)->bytes;
+}
+
 bool is_contiguous(const View *v);
 
 // Every row is dense and starts at a multiple of `bytes`. A row of 8-bit floats also ends at one.

@@ -15,9 +15,9 @@ static const struct {
 
 const Family *family_of(Op op) { return OPS[op].family; }
 
-static const char *view_refusal(const View *view) {
-    for (int d = 0; d < 4; d++)
-        if (view->extent[d] > INT32_MAX) return "a dimension has 2^31 elements or more";
+static inline const char *view_refusal(const View *view) {
+    if ((view->extent[0] | view->extent[1] | view->extent[2] | view->extent[3]) > INT32_MAX)
+        return "a dimension has 2^31 elements or more";
     return is_block_format(view->format) && !has_dense_rows(view) ? "the blocks of a quantized row are not adjacent"
                                                                   : NULL;
 }

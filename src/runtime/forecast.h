@@ -3,7 +3,6 @@
 // its time.
 #pragma once
 
-#include "base/hash.h"
 #include "graph/graph.h"
 
 typedef struct {
@@ -11,10 +10,6 @@ typedef struct {
     Hash guessed;
     bool was_right;
 } Forecast;
-
-static inline Hash graph_key(const Graph *graph) {
-    return hash_bytes(graph->nodes.items, graph->nodes.count * sizeof(Node), 0);
-}
 
 // For each graph that has not run before, ahead of its planning.
 void forecast_note(Forecast *forecast, const Graph *graph, Hash key);

@@ -47,7 +47,7 @@ static bool amend(Take *take, const Driver *driver, const Plan *plan) {
 
 void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id) {
     Take *take = take_with(replayer, plan->outline);
-    if (!take->recording || !same_hash(take->outline, plan->outline)) return;
+    if (!take->recording || !same_hash(take->outline, plan->outline) || take->plan_id == plan_id) return;
     take->plan_id = plan_id;
     if (!amend(take, driver, plan)) clear_take(take, driver); // a launch may be half changed
 }

@@ -19,7 +19,8 @@
 
 typedef struct {
     Hash key; // of the whole graph, addresses included
-    u64 uid, id, last_use;
+    u64 uid, id;
+    u64 made, last_use; // by the count of graphs
     size_t nodes;
     bool recurs;
     Plan plan;
@@ -31,7 +32,7 @@ struct Stream {
     bool busy;
     Buffer scratch;
     Graph graph;
-    u64 epoch, clock;
+    u64 epoch, clock, plans_made;
     size_t cached_launches;
     LIST(CachedPlan) plans;
     u32 planned[REMEMBERED_KEYS]; // a few bits of most keys that have had a plan
@@ -94,7 +95,7 @@ static void follow_epoch(Stream *stream) {
 // touching more.
 static bool is_spent(const Stream *stream, const CachedPlan *cached) {
     return (!cached->recurs && cached->nodes == stream->graph.nodes.count) ||
-           stream->clock - larger(cached->id, cached->last_use) > LONGEST_IDLE;
+           stream->clock - larger(cached->made, cached->last_use) > LONGEST_IDLE;
 }
 
 static CachedPlan *add_plan(Stream *stream, Hash key) {
@@ -103,7 +104,8 @@ static CachedPlan *add_plan(Stream *stream, Hash key) {
     u32 *planned = stream->planned + key.low % (REMEMBERED_KEYS - 1);
     const u32 mark = (u32)key.high;
     CachedPlan added = {.key = key,
-                        .id = ++stream->clock,
+                        .id = ++stream->plans_made,
+                        .made = stream->clock,
                         .nodes = stream->graph.nodes.count,
                         .recurs = planned[0] == mark || planned[1] == mark};
     planned[1] = planned[0], planned[0] = mark;
@@ -156,6 +158,7 @@ static void plan_ahead(Stream *stream) {
     if (cached && trial_is_due(&cached->plan)) {
         drop_plan(stream, cached);
     } else if (cached) {
+        cached->recurs = true; // the next sequence will take the same steps
         end_trial(&cached->plan);
         replayer_prepare(&stream->replayer, stream->device->heap.driver, &cached->plan, cached->id);
     }
@@ -172,6 +175,12 @@ static bool run_first_time(Stream *stream, CachedPlan *cached) {
     return ok;
 }
 
+// A host that runs its graphs in the same order again has the next one's recording amended while this one runs.
+static void prepare_successor(Stream *stream, u64 use) {
+    for (const CachedPlan *c = stream->plans.items; c < stream->plans.items + stream->plans.count; c++)
+        if (c->last_use == use) replayer_prepare(&stream->replayer, stream->device->heap.driver, &c->plan, c->id);
+}
+
 static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), void *context) {
     follow_epoch(stream);
     CachedPlan *cached = plan_with_uid(stream, uid);
@@ -180,7 +189,8 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
         if (!stream->graph.nodes.count) return true;
         if (!(cached = plan_for_graph(stream))) return false;
     }
-    const bool is_new = !cached->last_use;
+    const u64 use_before = cached->last_use;
+    const bool is_new = !use_before;
     cached->recurs |= !is_new;
     cached->uid = uid, cached->last_use = ++stream->clock;
     const Plan *plan = &cached->plan;
@@ -190,6 +200,7 @@ static bool compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
                         ? run_first_time(stream, cached)
                         : replayer_run(&stream->replayer, stream->device, stream_queue(stream), plan, cached->id);
     if (ok && is_new && enabled(FEATURE_REPLAY)) plan_ahead(stream);
+    else if (ok && use_before + 1 < stream->clock) prepare_successor(stream, use_before + 1);
     return ok;
 }
 
