@@ -1,33 +1,41 @@
 // Makes each token's matrix for mixing residual streams: a softmax along its rows, then Sinkhorn's iteration, which
-// scales columns and rows in turn towards sums of one. A lane holds one entry.
+// scales columns and rows in turn towards sums of one. A thread holds one matrix.
 #include "args/balance.h"
 #include "common/place.h"
-#include "common/reduce.h"
 
 INLINE float load_entry(Env env, const Operand *operand, u32 i, u32 token) {
     return *(GLOBAL const float *)element_at(env, operand, make_place(i, token, 0, 0));
 }
 
-INLINE float column_sum(Env env, float v) {
-    for (u32 step = STREAMS; step < MIXTURE_SIZE; step *= 2) v += across(env, v, step);
-    return v;
+// Divides each line by its sum and epsilon. Its entries are `along` apart, and the lines `apart`.
+INLINE void scale_lines(float *v, u32 along, u32 apart, float epsilon) {
+    UNROLLED(line, STREAMS) {
+        float sum = epsilon;
+        UNROLLED(i, STREAMS) sum += v[line * apart + i * along];
+        const float factor = fast_divide(1.0f, sum);
+        UNROLLED(i, STREAMS) v[line * apart + i * along] *= factor;
+    }
 }
 
 INLINE void run(const BalanceArgs *a, Env env) {
-    const u32 token = group_index() * (THREADS / MIXTURE_SIZE) + thread_index() / MIXTURE_SIZE;
-    const u32 entry = thread_index() % MIXTURE_SIZE, i = MIXTURE_RUN * STREAMS + entry;
+    const u32 token = group_index() * THREADS + thread_index(), first = MIXTURE_RUN * STREAMS;
     await_predecessor(env);
-    float v = fma(load_entry(env, &a->logits, i, min(token, a->tokens - 1)),
-                  load_entry(env, &a->scales, MIXTURE_RUN, 0), load_entry(env, &a->biases, i, 0));
-    v = exp(v - reduce_lanes(env, MAXIMUM, STREAMS, v));
-    v = v / reduce_lanes(env, SUM, STREAMS, v) + a->epsilon;
-    v /= column_sum(env, v) + a->epsilon;
-    ROLLED(n, a->rounds - 1) {
-        v /= reduce_lanes(env, SUM, STREAMS, v) + a->epsilon;
-        v /= column_sum(env, v) + a->epsilon;
+    if (token >= a->tokens) return;
+    float v[MIXTURE_SIZE];
+    UNROLLED(i, MIXTURE_SIZE)
+        v[i] = fma(load_entry(env, &a->logits, first + i, token), load_entry(env, &a->scales, MIXTURE_RUN, 0),
+                   load_entry(env, &a->biases, first + i, 0));
+    UNROLLED(row, STREAMS) {
+        float top = -INFINITY;
+        UNROLLED(i, STREAMS) top = fmax(top, v[row * STREAMS + i]);
+        UNROLLED(i, STREAMS) v[row * STREAMS + i] = exp(v[row * STREAMS + i] - top);
     }
-    const Place place = make_place(entry % STREAMS, entry / STREAMS, token, 0);
-    if (token < a->tokens) *(GLOBAL float *)element_at(env, &a->result, place) = v;
+    scale_lines(v, 1, STREAMS, 0);
+    UNROLLED(i, MIXTURE_SIZE) v[i] += a->epsilon;
+    scale_lines(v, STREAMS, 1, a->epsilon);
+    ROLLED(n, a->rounds - 1) scale_lines(v, 1, STREAMS, a->epsilon), scale_lines(v, STREAMS, 1, a->epsilon);
+    UNROLLED(i, MIXTURE_SIZE)
+        *(GLOBAL float *)element_at(env, &a->result, make_place(i % STREAMS, i / STREAMS, token, 0)) = v[i];
 }
 
 KERNEL(BalanceArgs, run)

@@ -192,6 +192,22 @@ INLINE float claimed_rows(const GatherArgs *a, Env env, Place place) {
     return total;
 }
 
+// Sums the products of a column of x and one of y. Loads go in batches, or they would take turns.
+INLINE float outer_product(const GatherArgs *a, Env env, Place place) {
+    GLOBAL const u8 *in_x = element_at(env, &a->x, make_place(place.i[0], 0, place.i[2], place.i[3]));
+    GLOBAL const u8 *in_y = element_at(env, &a->y, make_place(place.i[1], 0, place.i[2], place.i[3]));
+    float total = 0, x[32], y[32];
+    ROLLED(batch, a->x_extent[1] / 32) {
+        UNROLLED(i, 32) x[i] = load_dense(X_FORMAT, in_x), in_x += a->x.stride[1];
+        UNROLLED(i, 32) y[i] = load_dense(Y_FORMAT, in_y), in_y += a->y.stride[1];
+        UNROLLED(i, 32) total = fma(x[i], y[i], total);
+    }
+    for (u32 i = 0; i < a->x_extent[1] % 32; i++)
+        total = fma(load_dense(X_FORMAT, in_x + i * a->x.stride[1]), load_dense(Y_FORMAT, in_y + i * a->y.stride[1]),
+                    total);
+    return total;
+}
+
 // In an optimizer's step, x is what changes and w holds the settings.
 INLINE float setting(const GatherArgs *a, Env env, u32 i) { return load_float(env, &a->w, make_place(i, 0, 0, 0)); }
 
@@ -228,6 +244,7 @@ INLINE float result_at(const GatherArgs *a, Env env, Place place) {
 INLINE void run(const GatherArgs *a, Env env) {
     const u32 n = group_index() * THREADS + thread_index(), lanes = divide_up(a->extent[0], RUN);
     Place place = row_place(n / lanes, a->extent);
+    UNROLLED(d, 4) work_out(place.i[d]);
     await_predecessor(env);
     if (n >= a->count) return;
     // Past the row's end a thread repeats its first result, since a branch would keep the results from sharing work.

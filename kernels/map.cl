@@ -79,8 +79,9 @@ INLINE void run(const MapArgs *a, Env env) {
     const Count run = (Count)group_index() * THREADS + thread_index();
     Place place =
         place_of(is_cached(RESULT_FORMAT) && run >= a->runs ? 0 : run, divide_up(a->extent[0], RUN), a->extent);
-    await_predecessor(env);
     if (!is_cached(RESULT_FORMAT) && run >= a->runs) return;
+    UNROLLED(d, 4) work_out(place.i[d]);
+    await_predecessor(env);
 
     const u32 first = place.i[0] * RUN;
     i64 index = 0;

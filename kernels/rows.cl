@@ -5,8 +5,8 @@
 #include "common/team.h"
 
 #define ONE_RESULT (KIND >= ROWS_SUM)
-#define STORES_VALUES (PASS != PASS_SUMMARIZE && !ONE_RESULT)
 #define CENTRED (KIND == ROWS_SOFT_MAX || KIND == ROWS_NORM || KIND == ROWS_ARGMAX)
+#define PADDING_IS_NEUTRAL (KIND != ROWS_NORM && KIND != ROWS_ARGMAX)
 #define CENTRE_BY (KIND == ROWS_NORM ? SUM : MAXIMUM)
 #define TOTAL_BY (KIND == ROWS_ARGMAX ? MAXIMUM : SUM)
 
@@ -17,34 +17,38 @@ typedef struct {
     u32 first, rest; // the values from there on
 } Row;
 
+// Past the row's end, a value that adds nothing to a softmax or a plain sum.
 INLINE float load_row_value(const RowsArgs *a, const Row *row, u32 start, u32 n) {
     const u64 i = (u64)start + n * TEAM;
-    if (start + n * TEAM >= row->rest) return 0;
-    const float v =
-        load_dense(SOURCE_FORMAT, row->values + i * (DENSE ? shape_of(SOURCE_FORMAT).bytes : a->source.stride[0]));
+    const bool exists = start + n * TEAM < row->rest;
+    const float v = exists ? load_dense(SOURCE_FORMAT,
+                                        row->values + i * (DENSE ? shape_of(SOURCE_FORMAT).bytes : a->source.stride[0]))
+                           : 0;
     if (KIND != ROWS_SOFT_MAX) return v;
-    return v * a->parameter +
-           (MASK_FORMAT ? row->slope * load_dense(MASK_FORMAT, row->mask + i * shape_of(MASK_FORMAT).bytes) : 0);
+    const float mask = !exists       ? -INFINITY
+                       : MASK_FORMAT ? load_dense(MASK_FORMAT, row->mask + i * shape_of(MASK_FORMAT).bytes)
+                                     : 0;
+    return v * a->parameter + (MASK_FORMAT ? row->slope * mask : mask);
 }
 
-#define FOR_THOSE(values, start, statement)                                                                            \
+#define FOR_THOSE(values, start, with_padding, statement)                                                              \
     UNROLLED(n, HELD) {                                                                                                \
         const u32 i = row->first + (start) + n * TEAM;                                                                 \
         const float v = (values)[n];                                                                                   \
-        if ((start) + n * TEAM < row->rest) statement;                                                                 \
+        if ((with_padding) || (start) + n * TEAM < row->rest) statement;                                               \
     }
 
 #define FOR_EACH_VALUE(statement)                                                                                      \
-    FOR_THOSE(row->held, 0, statement)                                                                                 \
+    FOR_THOSE(row->held, 0, PADDING_IS_NEUTRAL, statement)                                                             \
     for (u32 start = HELD * TEAM; LONG && start < row->rest; start += HELD * TEAM) {                                   \
         float later[HELD];                                                                                             \
         UNROLLED(n, HELD) later[n] = load_row_value(a, row, start, n);                                                 \
-        FOR_THOSE(later, start, statement)                                                                             \
+        FOR_THOSE(later, start, PADDING_IS_NEUTRAL, statement)                                                         \
     }
 
 // What goes into the total, once the centre has been found. Among equal maxima the host takes the last.
 INLINE float term(float v, u32 i, float centre) {
-    if (KIND == ROWS_SOFT_MAX) return exp(v - centre);
+    if (KIND == ROWS_SOFT_MAX) return fast_exp2(1.44269504f * (v - centre));
     if (KIND == ROWS_ARGMAX) return v == centre ? (float)i : 0;
     return ONE_RESULT ? v : (v - centre) * (v - centre);
 }
@@ -102,27 +106,23 @@ INLINE void store_result(const RowsArgs *a, Env env, Place place, u64 i, StepOpe
 }
 
 // Loads that followed a store would wait for it, so the steps' operands are read along with the values.
-INLINE void hold(const RowsArgs *a, Env env, Place place, u32 start, Row *row, StepOperands *operands) {
+INLINE void hold(const RowsArgs *a, Env env, Place place, u32 start, bool stores, Row *row, StepOperands *operands) {
     UNROLLED(n, HELD) row->held[n] = load_row_value(a, row, start, n);
-    UNROLLED(n, STORES_VALUES ? HELD : 0) {
+    UNROLLED(n, stores ? HELD : 0) {
         if (start + n * TEAM < row->rest) operands[n] = load_operands(a, env, place, row->first + start + n * TEAM);
     }
 }
 
 INLINE void store_held(const RowsArgs *a, Env env, Place place, u32 start, const Row *row, const StepOperands *operands,
                        float centre, float factor){
-    FOR_THOSE(row->held, start,
+    FOR_THOSE(row->held, start, false,
               store_result(a, env, place, (u64)(row->first + start) + n * TEAM, operands[n],
                            factor *(KIND == ROWS_SOFT_MAX ? term(v, i, centre) : v - centre)))}
 
-INLINE void run(const RowsArgs *a, Env env) {
-    const bool reads_values = PASS != PASS_FINISH || !ONE_RESULT;
-    const u32 teams = PASS != PASS_WHOLE && reads_values ? a->pieces : 1;
-
-    // The cache still has the pieces that were summarized last.
-    const u32 team = PASS == PASS_FINISH ? group_count() * (THREADS / TEAM) - 1 - team_index() : team_index(),
-              piece = team % teams;
-    const u32 start = piece * a->piece_length, count = PASS == PASS_WHOLE ? a->extent[0] : values_in(a, piece);
+INLINE void take_piece(const RowsArgs *a, Env env, u32 pass, u32 team) {
+    const bool reads_values = pass != PASS_FINISH || !ONE_RESULT, stores = pass != PASS_SUMMARIZE && !ONE_RESULT;
+    const u32 teams = pass != PASS_WHOLE && reads_values ? a->pieces : 1, piece = team % teams;
+    const u32 start = piece * a->piece_length, count = pass == PASS_WHOLE ? a->extent[0] : values_in(a, piece);
     const Place place = row_place(team / teams, a->extent);
     const bool exists = place.i[3] < a->extent[3];
     Row row;
@@ -136,15 +136,15 @@ INLINE void run(const RowsArgs *a, Env env) {
     }
     await_predecessor(env);
     StepOperands operands[HELD];
-    hold(a, env, place, 0, &row, operands);
+    hold(a, env, place, 0, stores, &row, operands);
 
     const float sink = SINKS ? ((GLOBAL const float *)at(env, a->sinks))[place.i[2]] : -INFINITY;
     GLOBAL Summary *pieces = (GLOBAL Summary *)at(env, a->summaries) + team / teams * a->pieces;
-    const Summary s = PASS == PASS_FINISH ? join_summaries(a, env, pieces, exists ? a->pieces : 0)
+    const Summary s = pass == PASS_FINISH ? join_summaries(a, env, pieces, exists ? a->pieces : 0)
                                           : summarize(a, env, &row, count, sink);
-    if (!STORES_VALUES) {
+    if (!stores) {
         if (!exists || row.first != start) return;
-        if (PASS == PASS_SUMMARIZE) pieces[piece] = s;
+        if (pass == PASS_SUMMARIZE) pieces[piece] = s;
         else
             store_result(a, env, place, 0, load_operands(a, env, place, 0),
                          KIND == ROWS_MEAN ? s.total / (float)a->extent[0] : s.total);
@@ -155,9 +155,16 @@ INLINE void run(const RowsArgs *a, Env env) {
                                                      : sqrt(s.total / (float)a->extent[0] + a->parameter));
     store_held(a, env, place, 0, &row, operands, s.centre, factor);
     for (u32 later = HELD * TEAM; LONG && later < row.rest; later += HELD * TEAM) {
-        hold(a, env, place, later, &row, operands);
+        hold(a, env, place, later, true, &row, operands);
         store_held(a, env, place, later, &row, operands, s.centre, factor);
     }
+}
+
+INLINE void run(const RowsArgs *a, Env env) {
+    const u32 team = a->first_team + team_index();
+    if (PASS != PASS_BOTH) take_piece(a, env, PASS, team);
+    else if (team_index() < a->finishing) take_piece(a, env, PASS_FINISH, team);
+    else take_piece(a, env, PASS_SUMMARIZE, team);
 }
 
 KERNEL(RowsArgs, run)

@@ -25,6 +25,7 @@
     ROW(MIXED,    mixed_streams) \
     ROW(FOLDED,   folded) \
     ROW(CLAIMED,  claimed_rows) \
+    ROW(OUTER,    outer_product) \
     ROW(DESCENT,  descent) \
     ROW(MOMENT,   moment) \
     ROW(ADAM,     adam)

@@ -1,13 +1,12 @@
 #pragma once
 #include "args/operand.h"
 
-// A warp takes four heads and a lane four keys. Shared memory holds INDEXER_DEPTH values of each; the pitch, in runs of
-// four values, is odd so that lanes read from different banks.
+// A warp takes WARP_HEADS heads and a lane LANE_KEYS keys. Shared memory holds DEPTH values of each; the pitch, in runs
+// of four values, is odd so that lanes read from different banks.
 #define INDEXER_THREADS 256u
-#define INDEXER_HEADS (4 * INDEXER_THREADS / 32)
-#define INDEXER_KEYS 128u
-#define INDEXER_DEPTH 32u
-#define INDEXER_PITCH (INDEXER_DEPTH / 4 + 1)
+#define WARP_HEADS 8u
+#define INDEXER_HEADS (WARP_HEADS * INDEXER_THREADS / 32)
+#define INDEXER_PITCH(depth) ((depth) / 4 + 1)
 
 typedef struct {
     Operand queries, keys, weights, mask, result;

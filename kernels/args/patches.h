@@ -21,6 +21,12 @@ typedef struct {
     u32 extent[AXIS_COUNT], unused;
 } Volume;
 
+// What an unfolded position or channel adds to a point of the image, and to its address. Either may wrap around.
+typedef struct {
+    u64 offset;
+    u32 i[4];
+} Share;
+
 typedef struct {
     Volume image, weights, result; // absent weights still give the patch's size
     i32 step[3], pad[3], dilation[3];

@@ -25,9 +25,10 @@ INLINE void run(const HeadsArgs *a, Env env) {
     LOCAL float2 *turns = (LOCAL float2 *)env.shared;
     const u32 teams = THREADS / HEAD_LANES, share = group_index() % a->shares, n = group_index() / a->shares;
     Place place = make_place(0, 0, n % a->tokens, n / a->tokens);
-    await_predecessor(env);
+    if (!EARLY_TURNS) await_predecessor(env);
     find_turns(env, &a->rotation, place.i[2], turns);
     group_barrier();
+    if (EARLY_TURNS) await_predecessor(env);
     SPECIALIZED(job, MAX_JOBS) {
         if (!job_code(job)) continue;
         const i64 row = result_row(env, a, job, place.i[2]);

@@ -36,10 +36,12 @@ INLINE bool load_tap(const PatchArgs *a, Env env, Point result, Point tap, u32 c
         } else {
             from.i[d] = result.i[d] * a->step[d] + shift;
         }
-        inside &= from.i[d] < a->image.extent[d];
+        inside &= from.i[d] < a->image.extent[d], from.i[d] = min(from.i[d], a->image.extent[d] - 1);
     }
     from.i[AXIS_CHANNEL] = channel;
-    GLOBAL const u8 *p = point_at(env, &a->image, from);
-    if (inside) *v = load_dense(IMAGE_FORMAT, p);
+
+    // A branch would keep the taps from sharing work.
+    const float nearest = load_dense(IMAGE_FORMAT, point_at(env, &a->image, from));
+    *v = inside ? nearest : *v;
     return inside;
 }

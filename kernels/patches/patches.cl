@@ -1,11 +1,11 @@
 // Ops that make each result from one channel of a patch: folding, pooling and depthwise convolution.
 // A thread has RUN results, one above the other. Neighbouring threads have neighbouring channels if CHANNELS_FIRST,
-// else positions. A small patch has its size compiled in.
+// else positions. A small patch has its size compiled in. If it SLIDES a row at a time, a value serves several results.
 #include "patches/patch.h"
 
 #if PATCH_WIDTH
 #define FOR_EACH_TAP(x, y)                                                                                             \
-    SPECIALIZED(y, PATCH_HEIGHT)                                                                                       \
+    SPECIALIZED(y, PATCH_HEIGHT + (SLIDES ? RUN - 1 : 0))                                                              \
         SPECIALIZED(x, PATCH_WIDTH)
 #else
 #define FOR_EACH_TAP(x, y)                                                                                             \
@@ -39,12 +39,19 @@ INLINE void run(const PatchArgs *a, Env env) {
     u32 inside[RUN];
     UNROLLED(r, RUN) totals[r] = nothing, inside[r] = 0;
     FOR_EACH_TAP(x, y) {
-        const Point tap = {{x, y, 0, channel, 0}};
-        const float weight = KIND == PATCH_DEPTHWISE ? load_dense(WEIGHT_FORMAT, point_at(env, &a->weights, tap)) : 1;
+        float v = nothing;
+        bool found = false;
         UNROLLED(r, RUN) {
-            float v = nothing;
-            inside[r] += load_tap(a, env, above(point, r), tap, KIND == PATCH_FOLD ? channel * size + x : channel, &v);
-            totals[r] = KIND == PATCH_MAXIMUM ? fmax(totals[r], v) : fma(v, weight, totals[r]);
+            const Point reached = {{x, y, 0, channel, 0}}, tap = {{x, SLIDES ? y - r : y, 0, channel, 0}};
+            if (!SLIDES || !r) {
+                v = nothing;
+                found =
+                    load_tap(a, env, above(point, r), reached, KIND == PATCH_FOLD ? channel * size + x : channel, &v);
+            }
+            if (SLIDES && y - r >= PATCH_HEIGHT) continue;
+            const float weight =
+                KIND == PATCH_DEPTHWISE ? load_dense(WEIGHT_FORMAT, point_at(env, &a->weights, tap)) : 1;
+            totals[r] = KIND == PATCH_MAXIMUM ? fmax(totals[r], v) : fma(v, weight, totals[r]), inside[r] += found;
         }
     }
     UNROLLED(r, RUN) {

@@ -25,6 +25,8 @@ typedef struct {
     u32 *exchange;
     u64 *stamps;
     u32 admits_late;
+    const u32 *args;
+    u32 args_bytes;
 } Env;
 
 INLINE u8 *at(Env env, Address address) { return address; }
@@ -56,14 +58,40 @@ INLINE void stamp(Env env, int which) {
 #endif
 }
 
+// Each launch has its arguments at a new address, so the first use of a line of them waits for the cache. The branch
+// keeps these loads, and the work before them, ahead of the wait.
+INLINE void warm_arguments(Env env) {
+    u32 mixed = 0;
+    UNROLLED(i, (env.args_bytes + 63) / 64) mixed += env.args[16 * i];
+    if (mixed == 0x9e3779b9) __nanosleep(0);
+}
+
+// Here, and not after the wait, where the compiler would move it.
+INLINE void work_out(u64 value) { asm volatile("" ::"l"(value)); }
+
+INLINE void admit_successor(void) {
+#if DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// If the launch admits its successor late, that starts only once this work-group has ended. So it can read early what
+// the work-group wrote before publish_to_successor.
+INLINE void await_without_admitting(Env env) {
+#if DEPENDENT_LAUNCH
+    warm_arguments(env);
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+    stamp(env, STAMP_RELEASED);
+}
+
+INLINE void publish_to_successor(void) { __threadfence(), __syncthreads(); }
+
 // A kernel may start while its predecessor runs. Until this call it writes nothing, and reads only what no launch in
 // flight writes. Every work-group must call it, so that finishing implies that all earlier launches have finished.
 INLINE void await_predecessor(Env env) {
-#if DEPENDENT_LAUNCH
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    if (env.admits_late) asm volatile("griddepcontrol.launch_dependents;");
-#endif
-    stamp(env, STAMP_RELEASED);
+    await_without_admitting(env);
+    if (env.admits_late) admit_successor();
 }
 
 // For reading, before that call, what a launch that has ended wrote: the unit's cache may hold older bytes. Takes any
@@ -88,16 +116,14 @@ INLINE uint2 look_up_shared(u32 table, u32 index, u32 pitch, u32 words) {
     return entry;
 }
 
-INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
-    Env env = {shared_start(), 0, stamps, admits_late};
+INLINE Env enter_kernel(u64 *stamps, u32 admits_late, const void *args, u32 args_bytes) {
+    Env env = {shared_start(), 0, stamps, admits_late, (const u32 *)args, args_bytes};
 #if !SUBGROUPS
     __shared__ u32 exchange[THREADS];
     env.exchange = exchange;
 #endif
     stamp(env, STAMP_STARTED);
-#if DEPENDENT_LAUNCH
-    if (!admits_late) asm volatile("griddepcontrol.launch_dependents;");
-#endif
+    if (!admits_late) admit_successor();
     return env;
 }
 
@@ -117,7 +143,7 @@ INLINE Env enter_kernel(u64 *stamps, u32 admits_late) {
 #define KERNEL(Args, body)                                                                                             \
     extern "C" __global__ void CLUSTER_SIZE LAUNCH_BOUNDS KERNEL_NAME(const __grid_constant__ Args args, u64 *stamps,  \
                                                                       u32 admits_late) {                               \
-        const Env env = enter_kernel(stamps, admits_late);                                                             \
+        const Env env = enter_kernel(stamps, admits_late, &args, sizeof args);                                         \
         body(&args, env);                                                                                              \
         stamp(env, STAMP_ENDED);                                                                                       \
     }

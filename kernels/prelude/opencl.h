@@ -52,6 +52,9 @@ INLINE float fast_exp2(float x) { return exp2(x); }
 INLINE float2 cosine_and_sine(float angle) { return make_float2(cos(angle), sin(angle)); }
 INLINE void await_predecessor(Env env) {}
 INLINE void forget_cached(GLOBAL const u8 *any) {}
+INLINE void await_without_admitting(Env env) {}
+INLINE void publish_to_successor(void) {}
+INLINE void work_out(u64 value) {}
 
 #if SUBGROUP_WIDTH && !AMD
 #define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(SUBGROUP_WIDTH)))

@@ -100,8 +100,10 @@ INLINE void stage_input(const ProductArgs *a, Env env, const Share *share, LOCAL
 INLINE void run(const ProductArgs *a, Env env) {
 #if CHOOSES
     if (group_index() == group_count() - 1) {
+        await_without_admitting(env);
         rank_experts(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
         store_choice(&a->choice, env, 0, (LOCAL Ranking *)env.shared);
+        publish_to_successor();
         return;
     }
 #endif
@@ -118,6 +120,7 @@ INLINE void run(const ProductArgs *a, Env env) {
     if (EARLY_INPUT) forget_cached(at(env, a->input.x.at));
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
 #if CHOOSES
+    await_predecessor(env);
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
     share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
 #else

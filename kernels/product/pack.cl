@@ -1,4 +1,5 @@
-// Packs a product's input in a launch of its own, a work-group for each column.
+// Packs a product's input in a launch of its own, a work-group for each column. A few long columns have one for each
+// of their PIECES, which all find the column's range for themselves.
 #define RECORDS GLOBAL
 #include "product/image.h"
 #include "product/input.h"
@@ -52,14 +53,20 @@ INLINE float rms_factor(const Column *c) {
 // keeps HELD steps in registers while that is found, and reads any others again.
 INLINE float store_halves(const PackArgs *a, Env env, Column *column, u32 index, u32 kept_index) {
     const u32 unit = PACKING == PACK_LINES ? QUARTER_LENGTH : TILE_LENGTH,
-              steps = divide_up(column->length, unit) * (unit / 16), own = thread_index();
+              steps = divide_up(column->length, unit) * (unit / 16),
+              own = group_index() % PIECES * THREADS + thread_index();
     ColumnRun runs[HELD * 4];
     float held[HELD][16], v[16], top = 0;
     UNROLLED(i, HELD * 4) load_column_run(column, run_start(own + i / 4 * THREADS, i % 4), 4, &runs[i]);
     find_moments(env, column, runs, HELD * 4, 4);
     UNROLLED(i, HELD * 4) norm_run(column, &runs[i], 4, held[i / 4] + i % 4 * 4);
     UNROLLED(i, HELD * 16) top = fmax(top, fabs(held[i / 16][i % 16]));
-    for (u32 n = own + HELD * THREADS; n < steps; n += THREADS) {
+    UNROLLED(i, PIECES > 1 ? 4 * PIECES : 0) {
+        ColumnRun run;
+        load_column_run(column, 4 * (i * THREADS + thread_index()), 4, &run);
+        UNROLLED(j, 4) top = fmax(top, fabs(run.x[j]));
+    }
+    for (u32 n = own + HELD * THREADS; PIECES == 1 && n < steps; n += THREADS) {
         read_step(column, n, v);
         UNROLLED(i, 16) top = fmax(top, fabs(v[i]));
     }
@@ -67,7 +74,7 @@ INLINE float store_halves(const PackArgs *a, Env env, Column *column, u32 index,
     const float scale = half_range_scale(reduce_group(env, MAXIMUM, column->slots + 2 * WARPS, top));
     const float inverse = inverse_power_of_two(scale), rms = rms_factor(column);
     UNROLLED(n, HELD) store_step(a, env, index, own + n * THREADS, held[n], inverse, own + n * THREADS < steps);
-    for (u32 first = HELD * THREADS; first < steps; first += THREADS) {
+    for (u32 first = HELD * THREADS; PIECES == 1 && first < steps; first += THREADS) {
         read_step(column, first + own, v);
         store_step(a, env, index, first + own, v, inverse, first + own < steps);
     }
@@ -94,14 +101,15 @@ INLINE void prefetch_norm(const Input *input, Env env) {
 
 INLINE void run(const PackArgs *a, Env env) {
     LOCAL float *slots = (LOCAL float *)env.shared;
-    const u32 length = a->input.length, n = group_index();
+    const u32 length = a->input.length, n = group_index() / PIECES;
     const Place place = row_place(n, a->extent);
     u32 index = n / a->extent[1] * a->packed.batch_columns + place.i[1];
+    Column column = open_column(env, &a->input, length, place, slots);
     prefetch_norm(&a->input, env);
+    work_out((size_t)column.x), work_out(index);
     await_predecessor(env);
     if (SORTED) index = ((GLOBAL const u32 *)at(env, a->column_of_pair))[n];
 
-    Column column = open_column(env, &a->input, length, place, slots);
     const u64 record = (u64)index * divide_up(length, TILE_LENGTH);
     const float factor = PACKING < PACK_HALVES
                              ? store_plainly(env, &column, at(env, a->packed.values) + record * RECORD_BYTES, n)

@@ -15,7 +15,13 @@ INLINE void run(const RouteArgs *a, Env env) {
     for (u32 e = thread_index(); e < sets; e += THREADS) counts[e] = 0;
     await_predecessor(env);
     group_barrier();
-    for (u32 n = thread_index(); n < pairs; n += THREADS) atomic_inc(counts + expert_of(a, env, n));
+    for (u32 first = thread_index(); first < pairs; first += 4 * THREADS) {
+        u32 experts[4]; // loaded together, or they would take turns
+        UNROLLED(i, 4) experts[i] = expert_of(a, env, min(first + i * THREADS, pairs - 1));
+        UNROLLED(i, 4) {
+            if (first + i * THREADS < pairs) atomic_inc(counts + experts[i]);
+        }
+    }
     group_barrier();
 
     for (u32 e = thread_index(); e < sets; e += THREADS) {

@@ -6,6 +6,7 @@
 
 #define SLAB_BYTES (WIDTH * IMAGE_ROW)
 #define SINGLES (FORMAT_0 == FORMAT_F32)
+#define MAPPED_INPUT (SINGLES || UNPACKED)
 #define SLAB_LENGTH (SINGLES ? 32 : 64)
 #define TILE_SLABS (TILE_LENGTH / SLAB_LENGTH)
 #define STAGE_TILES (MULTIPLIERS * BANDS)
@@ -26,11 +27,11 @@ INLINE u32 slab_end(const ProductArgs *a, const Item *item) {
     return DENSE ? min(TILE_SLABS * item->last, divide_up(product_length(a), SLAB_LENGTH)) : TILE_SLABS * item->last;
 }
 
-// F32 columns need no image: the copy engine finds them by their `map`.
+// These columns need no image: the copy engine finds them by their `map`.
 INLINE void copy_input(const ProductArgs *a, Env env, const SlabMap *map, const Item *item, u32 slab, u32 slot) {
     const u32 to = input_slot(env, slot), member = group_index() % CLUSTER;
     const Signal full = input_full(env, slot);
-    if (SINGLES) {
+    if (MAPPED_INPUT) {
         const Place place = ROUTED ? make_place(0, item->column, 0, 0) : item->batch;
         const uint4 first =
             make_uint4(slab * SLAB_LENGTH, place.i[1] + member * (WIDTH / CLUSTER), place.i[2], place.i[3]);
@@ -99,7 +100,7 @@ INLINE void take_items(const ProductArgs *a, Env env, const SlabMap *maps, u32 i
 #if CLAIMED_REGISTERS
         yield_registers(40);
 #endif
-        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env, SINGLES ? maps + MAX_MATRICES : 0);
+        if (warp == MULTIPLIERS && lane_index() == 0) stream_input(a, env, MAPPED_INPUT ? maps + MAX_MATRICES : 0);
         if (warp == MULTIPLIERS + 1 && DEPTH) stream_weights(a, env, maps);
     } else {
 #if CLAIMED_REGISTERS

@@ -1,5 +1,6 @@
 // A causal convolution of each channel, over its history and then its new values. A thread has one channel and RUN
 // tokens. Only the first run reaches back into the history, so its thread may replace that.
+// Where a channel's values are adjacent, a work-group TURNS them through shared memory, for a warp's worth of channels.
 #include "args/recurrence.h"
 #include "common/steps.h"
 
@@ -21,10 +22,31 @@ INLINE void write_history(const ConvolutionArgs *a, Env env, const float *window
         store_dense(FORMAT_F32, element_at(env, &a->newest, make_place(i, channel, sequence, 0)), newest[i]);
 }
 
+#define TURNED_LENGTH (PAST + WARPS * RUN)
+#define TURNED_PITCH (TURNED_LENGTH | 1)
+
+// Takes those of the work-group's first thread. Before the first token, it repeats that.
+INLINE void turn_values(const ConvolutionArgs *a, Env env, u32 channel, u32 first, u32 sequence, LOCAL float *tile) {
+    float v[(32 * TURNED_LENGTH + THREADS - 1) / THREADS];
+    UNROLLED(pass, 2) {
+        UNROLLED(i, divide_up(32 * TURNED_LENGTH, THREADS)) {
+            const u32 n = min(i * THREADS + thread_index(), 32u * TURNED_LENGTH - 1), row = n / TURNED_LENGTH;
+            const u32 token = min(max(first + n % TURNED_LENGTH, (u32)PAST) - PAST, a->tokens - 1);
+            if (pass) tile[row * TURNED_PITCH + n % TURNED_LENGTH] = v[i];
+            else v[i] = load_at(env, &a->fresh, token, channel + row, sequence);
+        }
+    }
+    group_barrier();
+}
+
 INLINE void run(const ConvolutionArgs *a, Env env) {
-    const u32 n = group_index() * THREADS + thread_index(), runs = divide_up(a->tokens, RUN);
-    const u32 channel = n % a->channels, first = n / a->channels % runs * RUN, sequence = n / a->channels / runs;
+    const u32 n = TURNS ? group_index() * 32 + lane_index() : group_index() * THREADS + thread_index();
+    const u32 span = TURNS ? WARPS * RUN : RUN, spans = divide_up(a->tokens, span),
+              within = TURNS ? thread_index() / 32 * RUN : 0;
+    const u32 channel = n % a->channels, first = n / a->channels % spans * span + within,
+              sequence = n / a->channels / spans;
     const bool exists = sequence < a->sequences;
+    LOCAL float *tile = (LOCAL float *)env.shared;
     float weights[TAPS], window[PAST + RUN];
     if (!EARLY) await_predecessor(env);
     UNROLLED(i, TAPS) weights[i] = load_at(env, &a->weights, i, channel, 0);
@@ -33,11 +55,13 @@ INLINE void run(const ConvolutionArgs *a, Env env) {
         UNROLLED(i, PAST) window[i] = load_at(env, &a->history, i, channel, entry);
     }
     if (EARLY) await_predecessor(env);
+    if (TURNS) turn_values(a, env, channel - lane_index(), first - within, sequence, tile);
     if (!exists) return;
 
     UNROLLED(i, PAST + RUN) {
         if (first + i >= PAST)
-            window[i] = load_at(env, &a->fresh, min(first + i - PAST, a->tokens - 1), channel, sequence);
+            window[i] = TURNS ? tile[lane_index() * TURNED_PITCH + within + i]
+                              : load_at(env, &a->fresh, min(first + i - PAST, a->tokens - 1), channel, sequence);
     }
     StepOperands operands[RUN];
     UNROLLED(t, RUN)

@@ -2,7 +2,7 @@
 #include "args/balance.h"
 #include "ops/ops.h"
 
-#define THREADS 128
+#define THREADS 32
 
 enum { LOGITS, SCALES, BIASES };
 enum { EPSILON, ROUNDS };
@@ -29,7 +29,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
                               .epsilon = float_parameter(node, EPSILON),
                               .rounds = (u32)node->parameters[ROUNDS],
                               .tokens = (u32)node->result.extent[2]};
-    const Grid grid = {.groups = divide_up(view_elements(&node->result), THREADS), .threads = THREADS};
+    const Grid grid = {.groups = divide_up(args.tokens, THREADS), .threads = THREADS};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

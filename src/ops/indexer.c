@@ -4,7 +4,11 @@
 
 enum { QUERIES, KEYS, WEIGHTS, MASK };
 
-static u64 work_groups(const View *result) { return divide_up(result->extent[0], INDEXER_KEYS) * view_rows(result); }
+#define MOST_LANE_KEYS 4
+
+static u64 work_groups(const View *result, u64 lane_keys) {
+    return divide_up(result->extent[0], 32 * lane_keys) * view_rows(result);
+}
 
 static const char *refusal(const Node *node) {
     const View *s = node->sources;
@@ -17,7 +21,7 @@ static const char *refusal(const Node *node) {
     if (!has_extents(&s[KEYS], q[0], 1, keys, q[3]) || !has_extents(&s[WEIGHTS], q[1], q[2], 1, q[3]) ||
         !has_extents(&s[MASK], keys, q[2], 1, masks) || !masks || !has_extents(&node->result, keys, q[2], 1, q[3]))
         return "it has unexpected shapes";
-    return work_groups(&node->result) > INT32_MAX ? "it needs 2^31 work-groups or more" : NULL;
+    return work_groups(&node->result, MOST_LANE_KEYS) > INT32_MAX ? "it needs 2^31 work-groups or more" : NULL;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
@@ -38,9 +42,16 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "ALIGNED",
              args.size % 8 == 0 && rows_aligned(&s[QUERIES], 16) &&
                  (is_block_format(s[KEYS].format) || rows_aligned(&s[KEYS], 16)));
-    const Grid grid = {.groups = work_groups(&node->result),
+
+    // A few tokens are spread over more units.
+    const u64 lane_keys = work_groups(&node->result, MOST_LANE_KEYS) < b->adapter->units ? 1 : MOST_LANE_KEYS;
+    const u64 depth = lane_keys == 1 ? 64 : 32;
+    constant(b, "LANE_KEYS", lane_keys);
+    constant(b, "DEPTH", depth);
+    const Grid grid = {.groups = work_groups(&node->result, lane_keys),
                        .threads = INDEXER_THREADS,
-                       .shared_bytes = 4 * sizeof(float) * INDEXER_PITCH * (INDEXER_KEYS + INDEXER_HEADS)};
+                       .shared_bytes = 4 * sizeof(float) * INDEXER_PITCH(depth) * (32 * lane_keys + INDEXER_HEADS),
+                       .registers = 128};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

@@ -183,7 +183,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
         constant(b, "PATCH_WIDTH", a->weights.extent[AXIS_WIDTH]);
         constant(b, "PATCH_HEIGHT", a->weights.extent[AXIS_HEIGHT]);
         constant(b, "PATCH_DEPTH", a->weights.extent[AXIS_DEPTH]);
-        grid.shared_bytes = sizeof(float) * TILE * (TILE + 1);
+        constant(b, "HALF_PAIRS",
+                 node->result.format == FORMAT_F16 && rows_aligned(&node->result, 4) && channels % 2 == 0);
+        grid.shared_bytes = sizeof(float) * TILE * (TILE + 1) + sizeof(Share[2][TILE]);
     } else if (convolves) {
         constant(b, "TILE_DEPTH", TILE_DEPTH);
         grid.shared_bytes = 2 * sizeof(float) * TILE_DEPTH * (TILE + 1);
@@ -193,8 +195,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
         const u64 run =
             s.form.swept_axes == 2 && height >= LONG_RUN && grid.groups >= 16 * (u64)b->adapter->units ? LONG_RUN : 1;
         a->count = (u32)(results / height * divide_up(height, run));
-        grid.groups = divide_up(a->count, THREADS);
+        grid.groups = divide_up(a->count, THREADS), grid.registers = 64;
         constant(b, "RUN", run);
+        constant(b, "SLIDES", unrolled && run > 1 && a->step[AXIS_HEIGHT] == 1 && a->dilation[AXIS_HEIGHT] == 1);
         constant(b, "PATCH_WIDTH", unrolled ? size[AXIS_WIDTH] : 0);
         constant(b, "PATCH_HEIGHT", unrolled ? size[AXIS_HEIGHT] : 0);
         constant(b, "KIND", s.form.kind);

@@ -8,6 +8,7 @@
 #define LONGEST_WARP_ROW 256
 #define LONGEST_WHOLE_ROW 16384 // unless there are enough rows to fill the device
 #define SHORTEST_PIECE 4096     // what a work-group holds in registers
+#define CACHED_BYTES MIB(18)    // what a large GPU's cache keeps of a source, while a result passes through
 #define MOST_PIECES 1024        // of a row, since each reads the summaries of all
 
 static const u8 KINDS[OP_COUNT] = {[OP_RMS_NORM] = ROWS_RMS_NORM, [OP_NORM] = ROWS_NORM,    [OP_L2_NORM] = ROWS_L2_NORM,
@@ -40,16 +41,25 @@ Grid form_teams(Builder *b, u64 rows, u64 length, u64 most_held) {
                   .shared_bytes = 2 * threads / 32 * sizeof(float)};
 }
 
-static bool emit_pass(Builder *b, const RowWork *work, u32 pass, u64 piece_length, const View *summaries) {
+// The rows of one launch, and how each is cut.
+typedef struct {
+    u64 first, count, finishing, piece_length;
+    View summaries;
+} Cut;
+
+static bool emit_pass(Builder *b, const RowWork *work, u32 pass, const Cut *cut) {
+    const u64 pieces = divide_up(work->source.extent[0], cut->piece_length);
     const View *source = &work->source, *mask = &work->mask;
     start_launch(b, "rows");
     RowsArgs args = {.source = operand_of(b, source),
                      .result = operand_of(b, &work->result),
                      .mask = operand_of(b, mask),
                      .sinks = address_of(b, &work->sinks),
-                     .summaries = address_of(b, summaries),
-                     .pieces = (u32)divide_up(source->extent[0], piece_length),
-                     .piece_length = (u32)piece_length,
+                     .summaries = address_of(b, &cut->summaries),
+                     .pieces = (u32)pieces,
+                     .piece_length = (u32)cut->piece_length,
+                     .first_team = (u32)(cut->first * pieces),
+                     .finishing = (u32)(cut->finishing * pieces),
                      .parameter = work->parameter,
                      .max_bias = work->max_bias};
     copy_extents(args.extent, source);
@@ -65,20 +75,30 @@ static bool emit_pass(Builder *b, const RowWork *work, u32 pass, u64 piece_lengt
     constant(b, "SINKS", work->sinks.format != FORMAT_NONE);
     constant(b, "DENSE", has_dense_rows(source) && has_dense_rows(&work->result));
     const bool only_joins = pass == PASS_FINISH && work->kind >= ROWS_SUM;
-    const u64 length = only_joins ? args.pieces : piece_length;
+    const u64 length = only_joins ? pieces : cut->piece_length;
     const u64 most_held = steps.count < 2 ? 16 : 4; // operands take registers too
-    const Grid grid = form_teams(b, view_rows(source) * (only_joins ? 1 : args.pieces), length, most_held);
+    const Grid grid = form_teams(b, cut->count * (only_joins ? 1 : pieces), length, most_held);
     return submit_launch(b, grid, &args, sizeof args);
 }
 
 bool emit_rows(Builder *b, const RowWork *work) {
     const u64 rows = view_rows(&work->source), length = work->source.extent[0];
-    if (length <= LONGEST_WHOLE_ROW || rows >= 4 * (u64)b->adapter->units)
-        return emit_pass(b, work, PASS_WHOLE, length, &(View){0});
-    const u64 piece_length = round_up(divide_up(length, MOST_PIECES), SHORTEST_PIECE);
-    const View summaries = temporary(b, rows * divide_up(length, piece_length) * sizeof(Summary));
-    return emit_pass(b, work, PASS_SUMMARIZE, piece_length, &summaries) &&
-           emit_pass(b, work, PASS_FINISH, piece_length, &summaries);
+    Cut cut = {.count = rows, .piece_length = length};
+    if (length <= LONGEST_WHOLE_ROW || rows >= 4 * (u64)b->adapter->units) return emit_pass(b, work, PASS_WHOLE, &cut);
+    cut.piece_length = round_up(divide_up(length, MOST_PIECES), SHORTEST_PIECE);
+    cut.summaries = temporary(b, rows * divide_up(length, cut.piece_length) * sizeof(Summary));
+
+    // Rows that are read twice are taken a few at a time, so that the cache still has them.
+    const u64 bytes = work->kind < ROWS_SUM ? format_bytes(work->source.format, rows * length) : 1;
+    const u64 each = b->adapter->is_cpu ? rows : divide_up(rows, divide_up(bytes, CACHED_BYTES));
+    cut.count = each;
+    if (!emit_pass(b, work, PASS_SUMMARIZE, &cut)) return false;
+    for (; cut.first + each < rows; cut.first += each) {
+        cut.finishing = each, cut.count = smaller(2 * each, rows - cut.first);
+        if (!emit_pass(b, work, PASS_BOTH, &cut)) return false;
+    }
+    cut.count = rows - cut.first;
+    return emit_pass(b, work, PASS_FINISH, &cut);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

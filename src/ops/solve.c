@@ -21,7 +21,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
                       .sides = operand_of(b, &node->sources[1]),
                       .result = operand_of(b, &node->result)};
     copy_extents(args.extent, &node->result);
-    const Grid grid = {.groups = divide_up(extent[0], THREADS) * extent[2] * extent[3], .threads = THREADS};
+    const Grid grid = {.groups = divide_up(extent[0], THREADS) * extent[2] * extent[3],
+                       .threads = THREADS,
+                       .shared_bytes = sizeof(float[SOLVED_BLOCK][SOLVED_BLOCK])};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

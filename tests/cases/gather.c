@@ -29,7 +29,7 @@ NODE(fill, (word ? ggml_fill_inplace : ggml_fill)(g->ctx, x, 2.5F))
 NODE(range, ggml_arange(g->ctx, -3, 35000, 0.5F))
 NODE(timesteps, ggml_timestep_embedding(g->ctx, within(g, x, 0, 20), word, 10000))
 NODE(xielu, ggml_xielu(g->ctx, x, 0.8F, 1.3F, 0.5F, -0.1F))
-NODE(outer, ggml_out_prod(g->ctx, x, operand(g, F32, DIMS(9, x->ne[1], 2 * x->ne[2], x->ne[3]), TRANSPOSED)))
+NODE(outer, ggml_out_prod(g->ctx, x, operand(g, F32, DIMS(9, x->ne[1], word * x->ne[2], x->ne[3]), TRANSPOSED)))
 NODE(resize, ggml_interpolate(g->ctx, x, 3 * x->ne[0], 4, x->ne[2], 2 * x->ne[3], word))
 NODE(repeat, ggml_repeat_4d(g->ctx, x, 2 * x->ne[0], x->ne[1], 3 * x->ne[2], 2 * x->ne[3]))
 NODE(partition, ggml_win_part(g->ctx, x, word))
@@ -81,7 +81,8 @@ static const Gather gathers[] = {
     {"arange", range, {1}},
     {"timestep_embedding", timesteps, {5}, 33, DENSE, F32_LIMIT},
     {"xielu", xielu, {33, 5, 3, 2}, 0, DENSE, F32_LIMIT},
-    {"out_prod", outer, {33, 21, 3, 2}, 0, DENSE, F32_LIMIT},
+    {"out_prod", outer, {33, 21, 3, 2}, 2, DENSE, F32_LIMIT},
+    {"out_prod/small", outer, {33, 45, 3, 2}, 1, DENSE, F32_LIMIT},
     {"repeat/padded", repeat, {9, 5, 3, 2}, 0, PADDED},
     {"repeat/i32", repeat, {9, 5, 3, 2}, .type = I32},
     {"win_part", partition, {9, 11, 5}, 4},

@@ -177,6 +177,7 @@ static const Batch batches[] = {
     {"70000-planes", F32, {4, 2, 70000}, {4, 1, 70000}},
     {"f16-columns-few", F16, {240, 33}, {240, 2}, .b_type = F16},
     {"f16-columns-many", F16, {77, 48, 2}, {77, 40, 2}, DENSE, PADDED, F16},
+    {"f16-columns-in-place", F16, {328, 150, 2}, {328, 270, 4, 2}, DENSE, PERMUTED, F16},
     {"keys-image", F32, {40, 1030, 2, 2}, {40, 700, 4, 2}, PERMUTED, PERMUTED, .flags = LARGE},
     {"values-image", F32, {1032, 40, 16}, {1032, 700, 16}, PADDED, .flags = LARGE},
     {"f16-columns-image", F32, {1032, 1100}, {1032, 100}, .b_type = F16, .flags = LARGE},

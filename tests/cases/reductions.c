@@ -79,6 +79,8 @@ static const Reduction reductions[] = {
     {"group_norm/even", group_norm, {9, 7, 12, 2}, 4, F32_LIMIT},
     {"group_norm/short-last-group", group_norm, {19, 17, 11, 2}, 4, F32_LIMIT},
     {"group_norm/pieces", group_norm, {65, 63, 14}, 3, F32_LIMIT},
+    {"group_norm/a-few-groups-at-a-time", group_norm, {130, 129, 640}, 32, F32_LIMIT, LARGE},
+    {"solve_tri/many-sides", solve, {40, 2, 1}, 70, F32_LIMIT},
     {"solve_tri", solve, {79, 3, 2}, 9, F32_LIMIT, SAMPLE},
 };
 

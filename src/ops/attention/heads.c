@@ -113,8 +113,9 @@ void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, Head
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
     const u64 threads = b->adapter->is_cpu ? 32 : 128, tokens = work->source.extent[2] * work->source.extent[3];
+    const bool few = work->source.extent[0] >= 64 && tokens * work->source.extent[1] <= 4 * (u64)b->adapter->units;
     const u64 lanes = work->source.extent[0] > LARGEST_HEAD ? threads // such a rope exchanges nothing
-                      : count == PARTS                      ? 32
+                      : count == PARTS || few               ? 32
                                                             : HEAD_LANES;
     const u64 rounds = divide_up(work->source.extent[1], threads / lanes);
     start_launch(b, "heads");
@@ -122,8 +123,15 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
     describe_heads(b, work, count, lanes, &args);
     u64 size = 0;
-    for (u32 i = 0; i < count; i++) size = larger(size, round_up(work[i].source.extent[0], 2 * (u64)HEAD_LANES));
-    const u64 exchanged = count == MAX_JOBS ? threads / HEAD_LANES * size : 0; // for rounding a cache's blocks
+    const Node *rope = NULL;
+    for (u32 i = 0; i < count; i++) {
+        size = larger(size, round_up(work[i].source.extent[0], 2 * lanes));
+        if (work[i].rope) rope = work[i].rope;
+    }
+    constant(b, "EARLY_TURNS",
+             b->adapter->dependent_launch && rope &&
+                 reads_all_early(b, (const View *[]){&rope->sources[1], &rope->sources[2]}, 2));
+    const u64 exchanged = count == MAX_JOBS ? threads / lanes * size : 0; // for rounding a cache's blocks
     const Grid grid = {.groups = tokens * args.shares,
                        .threads = threads,
                        .shared_bytes = (2 * (u64)args.rotation.pairs + exchanged) * sizeof(float)};

@@ -175,7 +175,7 @@ static const char *refusal(const Node *node) {
                : NULL;
 }
 
-static bool launch(Builder *b, Gather *g) {
+bool emit_gather(Builder *b, Gather *g) {
     GatherArgs *a = &g->args;
     start_launch(b, "gather");
     a->x = operand_of(b, &g->x), a->y = operand_of(b, &g->y), a->result = operand_of(b, &g->result);
@@ -198,10 +198,10 @@ static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
     if ((node->op == OP_SET || node->op == OP_ACC) && !same_view(&node->sources[0], &node->result)) {
         Gather copy = {.kind = GATHER_PADDED, .x = as_bits(&node->sources[0]), .result = as_bits(&node->result)};
-        if (!launch(b, &copy)) return false;
+        if (!emit_gather(b, &copy)) return false;
     }
     Gather g;
-    return read_node(node, &g) && launch(b, &g);
+    return read_node(node, &g) && emit_gather(b, &g);
 }
 
 const Family gather_family = {refusal, emit};

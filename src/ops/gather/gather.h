@@ -2,7 +2,7 @@
 #pragma once
 
 #include "args/gather.h"
-#include "graph/graph.h"
+#include "ops/builder.h"
 
 // One launch. It starts as the node's views; a reader fills in the rest, and says if the node is what it predicts.
 typedef struct {
@@ -10,6 +10,8 @@ typedef struct {
     View x, y, z, w, result; // z and w are F32
     GatherArgs args;
 } Gather;
+
+bool emit_gather(Builder *b, Gather *g);
 
 typedef bool Reader(const Node *, Gather *);
 

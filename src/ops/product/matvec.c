@@ -5,6 +5,7 @@
 #define MOST_COLUMNS 4
 #define MOST_DEPTH 6
 #define NARROW_RINGS KIB(120) // more requests in flight only delay the loads of the launch that packs
+#define MOST_RANKED_BY_ALL 32
 #define MOST_ROUNDS 32
 #define ALL_GRIDS KIB(32)
 #define BASELINE_EXCHANGE KIB(2) // of shared memory, which lanes need without sub-groups
@@ -112,10 +113,10 @@ static void lower_bands(const Adapter *adapter, Product *p) {
     while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
-// Under dependent launch, a launch of its own costs the choice less, since the product after this one can then read it
-// early.
+// Under dependent launch, a launch of its own costs the choice less than ranking many experts in every work-group.
 static bool chooses(const Builder *b, const Product *p, const Shape *s) {
-    return p->fusion->chooses && s->staged && !b->adapter->dependent_launch;
+    return p->fusion->chooses && s->staged &&
+           (!b->adapter->dependent_launch || p->weights[0].extent[2] <= MOST_RANKED_BY_ALL);
 }
 
 // A launch that must wait for its experts' ids can fetch nothing before it is released.
@@ -145,7 +146,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.input = describe_input(b, p, packing);
     args.packed = describe_packed(b, &packed);
     args.shares = (u32)s.shares;
-    const bool early = starts_early(b, p, &s);
+    const bool early = !chooses(b, p, &s) && starts_early(b, p, &s);
     constant(b, "EARLY", early);
     constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
@@ -164,7 +165,11 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     Grid grid = {s.shares * launch_sets(p, &s) + chooses(b, p, &s), 32 * s.warps, shared_bytes(p, &s),
                  s.staged ? 64 : 128};
     if (s.resident) make_resident(b->adapter, s.narrow ? 2 * PRODUCT_REGISTERS : PRODUCT_REGISTERS, &grid);
-    return submit_launch(b, grid, &args, sizeof args);
+    if (!submit_launch(b, grid, &args, sizeof args)) return false;
+
+    // The choice is in memory before the next launch starts, which can therefore read it early.
+    if (chooses(b, p, &s)) b->launches.items[b->launches.count - 1].admits_late = true;
+    return true;
 }
 
 bool emit_matvec(Builder *b, Product *p) {

@@ -1,5 +1,9 @@
-// OUT_PROD is a product of its sources' transposes, which go to scratch memory.
+// OUT_PROD is a product of its sources' transposes, which go to scratch memory. A small one is quicker in one launch.
+#include "ops/gather/gather.h"
 #include "ops/ops.h"
+
+#define MOST_GATHERED_MULTIPLIES (1 << 23)
+#define LONGEST_GATHERED_SUM 256
 
 static View transpose_for(const View *source) {
     const u64 extent[4] = {source->extent[1], source->extent[0], source->extent[2], source->extent[3]};
@@ -34,6 +38,12 @@ static bool fill_transpose(Builder *b, const View *source, View *transpose) {
 
 static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];
+    Gather small = {.kind = GATHER_OUTER, .x = node->sources[0], .y = node->sources[1], .result = node->result};
+    const u64 length = small.x.extent[1];
+    if (length <= LONGEST_GATHERED_SUM && length * view_elements(&node->result) <= MOST_GATHERED_MULTIPLIES &&
+        is_float_format(small.x.format) && is_float_format(small.y.format) &&
+        view_rows(&small.x) == view_rows(&small.y))
+        return emit_gather(b, &small);
     Node product = as_product(node);
     return fill_transpose(b, &node->sources[0], &product.sources[0]) &&
            fill_transpose(b, &node->sources[1], &product.sources[1]) && emit_node(b, &product);

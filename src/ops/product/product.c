@@ -7,6 +7,7 @@
 
 #define MOST_EXPERTS ((1 << PAIR_TOKEN_SHIFT) - 1)
 #define NARROW_COLUMNS 8
+#define MOST_PIECES_PACKED 8
 #define TALLEST_ROUTER (512 + BAND_ROWS) // with the gate of a shared expert
 #define FEWEST_ROUNDED_MULTIPLIES (1 << 26)
 
@@ -165,7 +166,10 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     const u64 most_threads = b->adapter->is_cpu ? 32 : b->adapter->ptx && !narrow ? 512 : 256;
 
     // With many columns, no thread should be idle, so that they all fit the device at once.
-    const u64 held = packed->column_of_pair.format || 16 * p->tiles > most_threads ? 2 : 1;
+    const u64 rounds = divide_up(16 * p->tiles, most_threads);
+    const u64 pieces =
+        narrow && p->columns <= NARROW_COLUMNS && !p->norm && !p->routes && rounds <= MOST_PIECES_PACKED ? rounds : 1;
+    const u64 held = packed->column_of_pair.format || rounds > pieces ? 2 : 1;
     const u64 wanted = packing < PACK_HALVES ? power_of_two_from(32 * p->tiles) : round_up(16 * p->tiles / held, 32);
     const u64 threads = clamped(wanted, 32, most_threads);
     packed->values = temporary(b, packed->columns * p->tiles * tile_bytes);
@@ -174,6 +178,7 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
     constant(b, "BFLOATS", multiplies_bfloats(b, p));
     constant(b, "DENSE_ORDER", p->dense);
     constant(b, "HELD", held);
+    constant(b, "PIECES", pieces);
     constant(b, "SORTED", packed->column_of_pair.format != FORMAT_NONE);
     const PackArgs args = {
         describe_input(b, p, packing),
@@ -181,7 +186,7 @@ bool emit_pack(Builder *b, const Product *p, u32 packing, PackedInput *packed) {
         address_of(b, &packed->column_of_pair),
         {(u32)p->length, (u32)p->columns, (u32)extent[p->routes ? 1 : 2], (u32)extent[p->routes ? 2 : 3]}};
     const u64 image_registers = held > 1 ? 0 : p->bias ? 72 : 56;
-    const Grid grid = {.groups = p->columns * p->batches,
+    const Grid grid = {.groups = p->columns * p->batches * pieces,
                        .threads = threads,
                        .shared_bytes = 3 * threads / 32 * sizeof(float),
                        .registers = narrow                  ? 64
@@ -237,12 +242,18 @@ static bool multiplies_singles(const Builder *b, const Product *p) {
            rows * p->length * p->columns * p->batches >= FEWEST_ROUNDED_MULTIPLIES;
 }
 
+// The copy engine takes columns where they lie, if they are as wgmma multiplies them.
+static bool needs_no_packing(const Builder *b, const Product *p) {
+    return b->adapter->wgmma && !p->norm && !p->routes && p->input.format == p->weights[0].format &&
+           has_aligned_runs(&p->weights[0]) && rows_aligned(&p->input, 16);
+}
+
 static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = is_wide(p);
     if (p->fusion->chooses) return emit_matvec(b, p);
     if (multiplies_singles(b, p)) {
-        p->unpacked = !p->norm && !p->routes && p->input.format == FORMAT_F32 && rows_aligned(&p->input, 16);
+        p->unpacked = needs_no_packing(b, p);
         return emit_tile_product(b, p);
     }
     if (has_row_multiply(b->adapter) && (p->routes ? wide : p->columns > NARROW_COLUMNS) &&
@@ -251,7 +262,9 @@ static bool launch_product(Builder *b, Product *p) {
     if (!b->adapter->matrix || !wide || needs_finer_input(p->first, RANK_F16) ||
         (p->dense && weights->format != FORMAT_F16 && !multiplies_bfloats(b, p)))
         return p->dense && !p->routes && p->columns >= NARROW_COLUMNS ? emit_float_product(b, p) : emit_matvec(b, p);
-    return p->batches == 1 && p->columns <= NARROW_COLUMNS ? emit_narrow_product(b, p) : emit_tile_product(b, p);
+    if (p->batches == 1 && p->columns <= NARROW_COLUMNS) return emit_narrow_product(b, p);
+    p->unpacked = needs_no_packing(b, p);
+    return emit_tile_product(b, p);
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -84,7 +84,7 @@ static bool submit_dense(Builder *b, const Product *p, const Tiling *t, const Wo
         if (!p->routes) reads_early(b, &p->weights[m]);
         if (!map_slabs(b, &p->weights[m], TEAM_ROWS, &args.maps[m])) return false;
     }
-    if (p->weights[0].format == FORMAT_F32) {
+    if (p->unpacked || p->weights[0].format == FORMAT_F32) {
         const View input = p->unpacked ? p->input : float_records(p, &w->packed);
         if (!map_slabs(b, &input, (u32)(t->width / t->cluster), &args.maps[MAX_MATRICES])) return false;
     }

@@ -3,6 +3,7 @@
 #include "ops/steps.h"
 
 #define THREADS 128
+#define TURNED_SPAN ((u64)64) // tokens
 
 bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     const Chain *chain = &fusion->after[AFTER_ANCHOR], *lookup = &fusion->before[BEFORE_LOOKUP],
@@ -19,7 +20,9 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
                newest =
                    write_back->count ? reshaped(&b->nodes[write_back->nodes[0]].result, history.extent) : (View){0};
     const View *ids = lookup->count ? see_through_lookup(&b->nodes[lookup->nodes[0]], 2, &history) : NULL;
-    const u64 tokens = fresh.extent[0], run = tokens == 1 ? 1 : MOST_TAPS;
+    const u64 tokens = fresh.extent[0];
+    const bool turns = has_dense_rows(&fresh) && tokens >= TURNED_SPAN && fresh.extent[1] % 32 == 0;
+    const u64 run = turns ? TURNED_SPAN / (THREADS / 32) : tokens == 1 ? 1 : MOST_TAPS;
 
     start_launch(b, "carried_convolution");
     ConvolutionArgs args = {.history = operand_of(b, &history),
@@ -40,6 +43,10 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     constant(b, "PICKS_STATE", ids != NULL);
     constant(b, "WRITES_BACK", write_back->count);
     constant(b, "EARLY", tokens == 1 && reads_all_early(b, (const View *[]){&history, weights, ids}, 3));
-    const Grid grid = {.groups = divide_up(divide_up(tokens, run) * view_rows(&fresh), THREADS), .threads = THREADS};
+    constant(b, "TURNS", turns);
+    const u64 runs = divide_up(turns ? round_up(tokens, TURNED_SPAN) : tokens, run);
+    const Grid grid = {.groups = divide_up(runs * view_rows(&fresh), THREADS),
+                       .threads = THREADS,
+                       .shared_bytes = turns ? 32 * (TURNED_SPAN + MOST_TAPS) * sizeof(float) : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }
