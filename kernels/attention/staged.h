@@ -1,6 +1,5 @@
 // A head's row of blocks is too short and too ill aligned to load well into registers. So a warp copies the 16-byte
 // chunks that hold a step's keys and values into its slot in shared memory, and converts them from there.
-// With two STAGED_STEPS it has two slots, which it uses in turn.
 #include "attention/work.h"
 
 INLINE u32 head_bytes(u32 side) {
@@ -39,11 +38,8 @@ INLINE void request_rows(const AttentionArgs *a, Env env, const Work *w, u32 sid
     close_copies();
 }
 
-// Those of the oldest request in flight.
-INLINE void await_rows(void) {
-    await_older_copies(2 * STAGED_STEPS - 1);
-    warp_barrier();
-}
+// Those of the request before the last.
+INLINE void await_rows(void) { await_older_copies(), warp_barrier(); }
 
 INLINE u8 *cached_row(const AttentionArgs *a, Env env, const Work *w, u32 side, u32 step, u32 key, u8 *slot) {
     return staged_row(slot, side, key) + head_skew(w, side);

@@ -56,9 +56,6 @@ INLINE void load_keys(const AttentionArgs *a, Env env, const Work *w, u32 step, 
         GLOBAL const u8 *row = cached_row(a, env, w, 0, step, scored_key(0, i), slot);
         UNROLLED(c, KEY_CHUNKS) tile->keys[i][c] = load_halves(KEY_FORMAT, row, min(key_element(c), KEY_SIZE - 8u));
     }
-}
-
-INLINE void load_mask(const AttentionArgs *a, Env env, const Work *w, u32 step, Tile *tile) {
     UNROLLED(o, OCTETS) {
         const u32 row = w->first_row + 8 * o + lane_index() / 4;
         GLOBAL const u8 *mask = mask_row(a, env, row_token(a, row), SKIPS ? 0 : row_head(w, row), w->sequence);
@@ -228,7 +225,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
     const bool idle = group_index() >= a->groups || !row_exists(a, w.first_row);
     LOCAL Fresh *fresh = (LOCAL Fresh *)env.shared;
     LOCAL u8 *rest = env.shared + (FRESH ? sizeof(Fresh) : 0); // the warps' slots, and then their partial results
-    LOCAL u8 *slot = rest + warp * STAGED_STEPS * SLOT_BYTES, *other_slot = slot + (STAGED_STEPS - 1) * SLOT_BYTES;
+    LOCAL u8 *slot = rest + warp * SLOT_BYTES;
 #if BULK_COPY
     if (group_index() >= a->groups && thread_index() == 0)
         fetch_slowly(a->lookahead.at, a->lookahead.bytes, group_index() - a->groups, group_count() - a->groups);
@@ -247,9 +244,6 @@ INLINE void run(const AttentionArgs *a, Env env) {
     }
     Tile tile;
     UNROLLED(side, 2) request_rows(a, env, &w, side, step, slot);
-    u32 queued = STAGED_STEPS > 1 ? next_step(a, env, &w, &steps) : NO_STEP; // the step in the other slot
-    UNROLLED(side, STAGED_STEPS > 1 ? 2 : 0) request_rows(a, env, &w, side, queued, other_slot);
-    if (step != NO_STEP) load_mask(a, env, &w, step, &tile);
     if (!STAGED_BLOCKS && step != NO_STEP)
         load_keys(a, env, &w, step, slot, &tile), load_values(a, env, &w, step, slot, &tile);
     if (PREFETCHES && !EARLY_MASK) prefetch_step(a, env, &w, likely_after(&steps, step));
@@ -262,7 +256,7 @@ INLINE void run(const AttentionArgs *a, Env env) {
         prepare_fresh(a, env, &w, warp, rows, fresh);
     }
 
-    // Each side of a later step is asked for as soon as this step's has been used.
+    // Each side of the next step is asked for as soon as this step's has been used.
     State state;
     start_rows(a, env, &w, fresh, &state);
     while (step != NO_STEP) {
@@ -271,18 +265,15 @@ INLINE void run(const AttentionArgs *a, Env env) {
         if (STAGED_BLOCKS) load_keys(a, env, &w, step, slot, &tile);
         else if (FRESH) patch_tile(fresh, fresh_keys, step, &tile);
         score_keys(a, env, &w, fresh, &state, &tile, scores);
-        const u32 requested = next_step(a, env, &w, &steps), next = STAGED_STEPS > 1 ? queued : requested;
-        request_rows(a, env, &w, 0, requested, slot);
+        const u32 next = next_step(a, env, &w, &steps);
+        request_rows(a, env, &w, 0, next, slot);
         if (!STAGED_BLOCKS && next != NO_STEP) load_keys(a, env, &w, next, slot, &tile);
-        if (next != NO_STEP) load_mask(a, env, &w, next, &tile);
         if (PREFETCHES) prefetch_step(a, env, &w, likely_after(&steps, next));
 
         take_rows(a, env, &w, fresh, 1, fresh_keys[1], step, slot);
         if (STAGED_BLOCKS) load_values(a, env, &w, step, slot, &tile);
         weigh_values(env, &state, &tile, scores);
-        request_rows(a, env, &w, 1, requested, slot);
-        LOCAL u8 *used_slot = slot;
-        step = next, queued = requested, slot = other_slot, other_slot = used_slot;
+        request_rows(a, env, &w, 1, step = next, slot);
         if (!STAGED_BLOCKS && step != NO_STEP) load_values(a, env, &w, step, slot, &tile);
     }
     if (STAGED_BLOCKS) group_barrier();

@@ -42,14 +42,14 @@ INLINE void bulk_copy(u32 to, const u8 *from, u32 bytes, Signal signal, bool rea
         : "memory");
 }
 
-// Sixteen bytes for each thread. await_older_copies waits for all but so many closed sets.
+// Sixteen bytes for each thread. await_older_copies waits for all but the last closed set.
 INLINE void start_copy(u32 to, const u8 *from, bool read_once) {
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                  "l"(cache_policy(read_once))
                  : "memory");
 }
 INLINE void close_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-#define await_older_copies(sets) asm volatile("cp.async.wait_group %0;" ::"n"(sets) : "memory")
+INLINE void await_older_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
 // Brings a share of a range into L2, whoever writes it. A burst would delay the loads that a running launch waits for,
 // so this starts late and keeps just under the memory's rate.

@@ -121,6 +121,9 @@ INLINE void run(const ProductArgs *a, Env env) {
     if (EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
 #if CHOOSES
     await_predecessor(env);
+#if DEPENDENT_LAUNCH // the input's loads would queue behind the first weights
+    if (!EARLY_INPUT && tiles) stage_input(a, env, &share, staged);
+#endif
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
     share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
 #else
@@ -131,7 +134,9 @@ INLINE void run(const ProductArgs *a, Env env) {
     if (EARLY) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
+#if !(CHOOSES && DEPENDENT_LAUNCH)
     if (!EARLY_INPUT) stage_input(a, env, &share, staged);
+#endif
 
 #if STAGED
     RECORDS u8 *records = staged;

@@ -7,9 +7,8 @@
 #include "ops/steps.h"
 
 #define LARGEST_FRESH_GROUP 32
-#define LARGEST_KEPT_CACHE MIB(16)  // of one layer; a larger one would only push all else out of L2
-#define LARGEST_DOUBLE_SLOT KIB(12) // of a warp, so that the launch fits beside a product
-#define UNSPLIT_KEYS 256            // merging splits costs about as much as reading so many
+#define LARGEST_KEPT_CACHE MIB(16) // of one layer; a larger one would only push all else out of L2
+#define UNSPLIT_KEYS 256           // merging splits costs about as much as reading so many
 
 static const char *refusal(const Node *node) {
     const View *s = node->sources;
@@ -234,9 +233,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
                            : 1;
     const u64 partial_bytes = 8 * octets * (s[VALUES].extent[0] + PARTIAL_TAIL) * sizeof(float);
     const bool shared_rows = fresh || divide_up(rows, 8 * octets) * sets <= 2 * (u64)adapter->units;
-    const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0;
-    const u64 staged_steps = staged && 2 * staged <= LARGEST_DOUBLE_SLOT ? 2 : 1;
-    const u64 warp_bytes = larger(partial_bytes, staged_steps * staged);
+    const u64 staged = shared_rows ? staged_bytes(adapter, node) : 0, warp_bytes = larger(partial_bytes, staged);
 
     // With more work-groups than units, smaller ones all run at once.
     const bool crowded = divide_up(rows, 8 * octets) * sets > adapter->units && !fresh && !staged;
@@ -268,7 +265,6 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     constant(b, "MIXED_LENGTH", mixed_length);
     constant(b, "READ_ONCE", staged && outgrows_cache(node));
     constant(b, "STAGED_BLOCKS", staged != 0);
-    constant(b, "STAGED_STEPS", staged_steps);
     constant(b, "KEY_PITCH", staged_pitch(&s[KEYS]));
     constant(b, "VALUE_PITCH", staged_pitch(&s[VALUES]));
 
