@@ -126,6 +126,7 @@ INLINE void run(const ProductArgs *a, Env env) {
 #endif
     rank_experts(&a->choice, env, 0, (LOCAL Ranking *)partials);
     share.place.picked = expert_with_id(a, ((LOCAL Ranking *)partials)->order[share.place.i[2]]);
+    group_barrier(); // the sums will overwrite the ranking
 #else
     if (!EARLY) await_predecessor(env);
     find_experts(a, env, &share);
