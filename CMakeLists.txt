@@ -1,10 +1,15 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(ggml-kiln VERSION 0.1.0 LANGUAGES C)
+
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16)
+    message(FATAL_ERROR "Kiln needs GCC 16, not ${CMAKE_C_COMPILER_VERSION}. Set CC to one, in an empty build folder.")
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
@@ -47,16 +52,10 @@ find_library(JANSSON_LIBRARY jansson REQUIRED)
 set(jansson_copy ${CMAKE_BINARY_DIR}/libjansson.so.4)
 configure_file(${JANSSON_LIBRARY} ${jansson_copy} COPYONLY)
 
-# The report's style sheet, as the bytes of an array.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cli/report/page.css)
-file(READ cli/report/page.css style HEX)
-string(REGEX REPLACE "(..)" "0x\\1," style ${style})
-file(CONFIGURE OUTPUT generated/page.css.inc CONTENT ${style})
-
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/cli/(main|preload)\\.c$")
 add_library(kiln-commands STATIC ${command_sources})
-target_include_directories(kiln-commands PUBLIC cli PRIVATE ${CMAKE_BINARY_DIR}/generated)
+target_include_directories(kiln-commands PUBLIC cli)
 target_include_directories(kiln-commands SYSTEM PUBLIC ${JANSSON_HEADERS})
 target_link_libraries(kiln-commands PUBLIC kiln-core ${jansson_copy})
 

@@ -1,14 +1,14 @@
-# Kiln's entry points. Each one installs what it needs under .deps; CMake does the building.
+# Kiln's entry points. They need GCC 16 and CMake 4.4, and install all else under .deps.
 #
 #   make          build/libggml-kiln.so, build/libggml-kiln-preload.so and build/kiln
 #   make install  install them, with the header and the manual  [PREFIX=/usr/local] [DESTDIR=folder]
 #   make dist     the wheel and two archives, one with NVRTC, in build/dist
 #   make demo     answer a prompt with stock llama.cpp on Kiln  [MODEL=file.gguf] [PROMPT=text]
 #   make test     the C suite, then stock programs on a real model
-#   make sanitize the stress cases under ASan, UBSan and TSan, and the fuzzers; needs clang and its runtimes
+#   make sanitize the stress cases under ASan, UBSan and TSan, and the fuzzers; needs clang-22 and its runtimes
 #   make bench    time the rows of bench/targets.tsv  [TABLE=file] [ROWS=regex] [PEER=bin folder] [WHISPER=bin folder]
 #   make bench-ops  time each family of ops and each format  [ROWS=regex] [PEER=bin folder]
-#   make lint     layers, formatting, static analysis and types; needs clang-format and clang-tidy
+#   make lint     layers, formatting, static analysis and types; needs clang-format-22 and clang-tidy-22
 #   make clean    remove build/ and keep .deps/
 
 PYTHON ?= python3
@@ -16,10 +16,8 @@ JOBS ?= $(shell nproc)
 
 VENV := .deps/venv
 PY := $(VENV)/bin/python
-CMAKE := .deps/build/bin/cmake
-CONFIGURE := $(CMAKE) -B build --log-level=NOTICE -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/build" \
-	-DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-COMPILE := $(CMAKE) --build build --parallel $(JOBS)
+CONFIGURE := cmake -B build --log-level=NOTICE -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/build"
+COMPILE := cmake --build build --parallel $(JOBS)
 ON_DEVICE := $(PY) -m tools.runtimes
 
 pip = $(1:%=$(VENV)/%.installed)
@@ -39,7 +37,7 @@ all: prefix-build
 
 # Not every shell expands the tilde in PREFIX=~/folder.
 install: all
-	case $$PREFIX in "~/"*) PREFIX="$$HOME$${PREFIX#?}";; esac; $(CMAKE) --install build --prefix "$${PREFIX:-/usr/local}"
+	case $$PREFIX in "~/"*) PREFIX="$$HOME$${PREFIX#?}";; esac; cmake --install build --prefix "$${PREFIX:-/usr/local}"
 
 dist: $(call pip,py-rattler hatchling)
 	$(PY) -m hatchling build --target wheel --directory build/dist
@@ -52,17 +50,18 @@ with-tests: prefix-build prefix-llama
 demo: all prefix-llama $(if $(MODEL),,$(MODEL_PACKAGES))
 	@$(ON_DEVICE) $(PY) -m tools.demo --model="$$MODEL" --prompt="$$PROMPT"
 
-test: $(MODEL_PACKAGES) $(call pip,pytest playwright hatchling llama-cpp-python pywhispercpp) with-tests prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
+test: $(MODEL_PACKAGES) $(call pip,pytest pytest-xdist playwright hatchling llama-cpp-python pywhispercpp) with-tests prefix-whisper prefix-opencl prefix-pocl prefix-nvrtc
 	$(PY) -m tools.model F16 Q8_0 Q4_K_M
-	$(ON_DEVICE) .deps/build/bin/ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(ON_DEVICE) $(PY) -m pytest
+	$(PY) -m tools.model --model openai/whisper-tiny Q5_1
+	$(ON_DEVICE) ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(ON_DEVICE) $(PY) -m pytest --numprocesses $(JOBS) --dist loadfile
 
 # $(call sanitized,FOLDER,CHECKS)
 define sanitized
-$(CONFIGURE) -B build/$1 -DKILN_TEST_HOST="$(CURDIR)/.deps/llama" -DKILN_SANITIZER=$1 -DCMAKE_C_COMPILER=clang \
+$(CONFIGURE) -B build/$1 -DKILN_TEST_HOST="$(CURDIR)/.deps/llama" -DKILN_SANITIZER=$1 -DCMAKE_C_COMPILER=clang-22 \
 	-DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_C_FLAGS="-O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all -fsanitize=$2"
-$(CMAKE) --build build/$1 --parallel $(JOBS) --target sanitized
-$(ON_DEVICE) .deps/build/bin/ctest --test-dir build/$1 -L $1 --parallel $(JOBS) --output-on-failure --no-tests=error
+cmake --build build/$1 --parallel $(JOBS) --target sanitized
+$(ON_DEVICE) ctest --test-dir build/$1 -L $1 --parallel $(JOBS) --output-on-failure --no-tests=error
 endef
 comma := ,
 
@@ -81,8 +80,8 @@ bench-ops: all prefix-llama
 lint: $(MODEL_PACKAGES) $(call pip,ruff mypy hatchling) with-tests
 	$(PY) -m tools.layers
 	$(PY) -m tools.chart --check
-	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format --dry-run -Werror
-	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy -p build --quiet --warnings-as-errors='*'
+	git ls-files -z '*.c' '*.h' '*.cl' | xargs -0r clang-format-22 --dry-run -Werror
+	git ls-files -z '*.c' | xargs -0r -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet --warnings-as-errors='*'
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy

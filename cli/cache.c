@@ -26,6 +26,6 @@ const Command CACHE_COMMAND = {
     .name = "cache",
     .summary = "Show or clear the cache of compiled kernels",
     .details = "GGML_KILN_CACHE names its folder. Clearing it is always safe, and leaves other files there alone.",
-    .options = {[CLEAR] = {"clear", NULL, "Delete every entry"}},
+    .options = {[CLEAR] = {"clear", nullptr, "Delete every entry"}},
     .run = show_cache,
 };

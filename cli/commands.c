@@ -4,8 +4,8 @@
 
 extern const Command RUN_COMMAND, DEVICES_COMMAND, CHECK_COMMAND, TUNE_COMMAND, REPORT_COMMAND, CACHE_COMMAND;
 
-const Command *const COMMANDS[] = {
-    &RUN_COMMAND, &DEVICES_COMMAND, &CHECK_COMMAND, &TUNE_COMMAND, &REPORT_COMMAND, &CACHE_COMMAND, NULL};
+const Command *const COMMANDS[] = {&RUN_COMMAND,    &DEVICES_COMMAND, &CHECK_COMMAND, &TUNE_COMMAND,
+                                   &REPORT_COMMAND, &CACHE_COMMAND,   nullptr};
 
 void print_synopsis(FILE *out, const Command *command) {
     fprintf(out, "kiln %s", command->name);

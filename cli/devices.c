@@ -29,12 +29,12 @@ json_t *device_as_json(Device *device, double bandwidth, double arithmetic) {
     const Adapter *a = &device->adapter;
     return json_pack("{ss ss ss ss ss? sI sI si si si si ss sb so* so*}", "device", device->name, "name", a->name,
                      "driver", a->driver->name, "driver_version", a->driver_version, "pci_address",
-                     *a->pci_address ? a->pci_address : NULL, "memory_bytes", (json_int_t)a->memory, "free_bytes",
+                     *a->pci_address ? a->pci_address : nullptr, "memory_bytes", (json_int_t)a->memory, "free_bytes",
                      (json_int_t)heap_free_memory(&device->heap), "compute_units", (int)a->units, "max_group_size",
                      (int)a->max_threads, "local_memory_bytes", (int)a->group_shared_bytes, "subgroup_size",
                      (int)subgroup_size(a), "tier", device_tier(device), "repacks_weights", enabled(FEATURE_REPACK),
-                     "read_bytes_per_s", bandwidth ? json_integer((json_int_t)bandwidth) : NULL, "flops_per_s",
-                     arithmetic ? json_integer((json_int_t)arithmetic) : NULL);
+                     "read_bytes_per_s", bandwidth ? json_integer((json_int_t)bandwidth) : nullptr, "flops_per_s",
+                     arithmetic ? json_integer((json_int_t)arithmetic) : nullptr);
 }
 
 static bool report_uploads(Device *device, json_t *entry) {
@@ -49,7 +49,7 @@ static bool report_uploads(Device *device, json_t *entry) {
 
 static int list_devices(const Arguments *arguments) {
     const char *const *wants = arguments->options;
-    json_t *list = wants[JSON] ? json_array() : NULL;
+    json_t *list = wants[JSON] ? json_array() : nullptr;
     bool ok = device_count();
     for (size_t i = 0; i < device_count(); i++) {
         if (!list) print_device(device_at(i));
@@ -58,7 +58,7 @@ static int list_devices(const Arguments *arguments) {
         ok &= (!wants[BANDWIDTH] || bandwidth) && (!wants[ARITHMETIC] || arithmetic);
         if (list) ok &= !json_array_append_new(list, device_as_json(device_at(i), bandwidth, arithmetic));
         if (!list && bandwidth) printf("  read bandwidth: %.0f GB/s\n", bandwidth / 1e9);
-        if (bandwidth) ok &= report_uploads(device_at(i), list ? json_array_get(list, i) : NULL);
+        if (bandwidth) ok &= report_uploads(device_at(i), list ? json_array_get(list, i) : nullptr);
         if (!list && arithmetic) printf("  arithmetic rate: %.3g TFLOP/s\n", arithmetic / 1e12);
     }
     return (list && !print_json(list)) || !ok;
@@ -68,8 +68,8 @@ const Command DEVICES_COMMAND = {
     .name = "devices",
     .summary = "List the devices that Kiln would use",
     .details = "GGML_KILN_DEVICES chooses them. If there is none, it says why and exits with 1.",
-    .options = {[BANDWIDTH] = {"bandwidth", NULL, "Also measure how fast each reads its memory, and takes uploads"},
-                [ARITHMETIC] = {"arithmetic", NULL, "Also measure how fast each multiplies large matrices"},
-                [JSON] = {"json", NULL, "Print a JSON array"}},
+    .options = {[BANDWIDTH] = {"bandwidth", nullptr, "Also measure how fast each reads its memory, and takes uploads"},
+                [ARITHMETIC] = {"arithmetic", nullptr, "Also measure how fast each multiplies large matrices"},
+                [JSON] = {"json", nullptr, "Print a JSON array"}},
     .run = list_devices,
 };

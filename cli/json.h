@@ -5,5 +5,5 @@
 
 #include "base/types.h"
 
-// Prints the value on standard output, and releases it. A NULL value is a failure, and is logged.
+// Prints the value on standard output, and releases it. A nullptr value is a failure, and is logged.
 bool print_json(json_t *value);

@@ -4,7 +4,7 @@
 
 #include "commands.h"
 
-static int print_overview(void) {
+static int print_overview() {
     puts("Kiln is a GPU backend for llama.cpp, whisper.cpp and other programs built on ggml.\n\n"
          "Usage: kiln COMMAND [OPTION]...\n");
     for (const Command *const *command = COMMANDS; *command; command++)
@@ -29,13 +29,13 @@ static int print_help(const Command *command) {
 // `words` starts with the command's name.
 static int run_command(const Command *command, int count, char **words) {
     enum { FIRST_OPTION = 256 };
-    struct option known[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    struct option known[MAX_OPTIONS + 2] = {{"help", no_argument, nullptr, 'h'}};
     for (int i = 0; i < MAX_OPTIONS && command->options[i].name; i++)
         known[i + 1] =
-            (struct option){command->options[i].name, command->options[i].value ? required_argument : no_argument, NULL,
-                            FIRST_OPTION + i};
-    Arguments arguments = {0};
-    for (int found; (found = getopt_long(count, words, command->runs_operands ? "+:h" : ":h", known, NULL)) != -1;) {
+            (struct option){command->options[i].name, command->options[i].value ? required_argument : no_argument,
+                            nullptr, FIRST_OPTION + i};
+    Arguments arguments = {};
+    for (int found; (found = getopt_long(count, words, command->runs_operands ? "+:h" : ":h", known, nullptr)) != -1;) {
         if (found == 'h') return print_help(command);
         if (found == '?' && optopt && optopt < FIRST_OPTION) return usage_error(command, "unknown option -%c", optopt);
         if (found == '?') return usage_error(command, "unknown option %s", words[optind - 1]);
@@ -45,7 +45,7 @@ static int run_command(const Command *command, int count, char **words) {
         arguments.options[found - FIRST_OPTION] = optarg ? optarg : "";
     }
     arguments.operands = words + optind;
-    const int wanted = command->operand != NULL;
+    const int wanted = command->operand != nullptr;
     if (count - optind < wanted) return usage_error(command, "%s needs a %s", command->name, command->operand);
     if (count - optind > wanted && !command->runs_operands)
         return usage_error(command, "unexpected argument '%s'", arguments.operands[wanted]);
@@ -60,7 +60,7 @@ static int dispatch(int count, char **words) {
     for (const Command *const *command = COMMANDS; *command; command++)
         if (!strcmp(words[helps], (*command)->name))
             return helps ? print_help(*command) : run_command(*command, count, words);
-    return usage_error(NULL, "unknown command '%s'", words[helps]);
+    return usage_error(nullptr, "unknown command '%s'", words[helps]);
 }
 
 int main(int count, char **words) {

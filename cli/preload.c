@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-__attribute__((constructor)) static void load_kiln(void) {
-    size_t (*backend_count)(void) = (size_t(*)(void))dlsym(RTLD_DEFAULT, "ggml_backend_reg_count");
+[[gnu::constructor]] static void load_kiln() {
+    size_t (*backend_count)() = (size_t (*)())dlsym(RTLD_DEFAULT, "ggml_backend_reg_count");
     void *(*load)(const char *) = (void *(*)(const char *))dlsym(RTLD_DEFAULT, "ggml_backend_load");
     const char *plugin = getenv("GGML_BACKEND_PATH");
     if (backend_count && load && plugin && backend_count()) load(plugin);

@@ -11,6 +11,6 @@ void show_progress(size_t done, size_t total, const char *label) {
         fprintf(stderr, "\033[K[%-*.*s] %zu/%zu %s\r", width, (int)(width * done / total), FULL, done, total, label);
 }
 
-void clear_progress(void) {
+void clear_progress() {
     if (isatty(STDERR_FILENO)) fputs("\033[K", stderr);
 }

@@ -4,4 +4,4 @@
 #include "base/types.h"
 
 void show_progress(size_t done, size_t total, const char *label);
-void clear_progress(void);
+void clear_progress();

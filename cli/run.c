@@ -1,5 +1,6 @@
 // Hosts that load their backends heed GGML_BACKEND_PATH. Hosts that link them in do not, and get the preload library.
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,9 +28,9 @@ static bool preload(const char *library) {
     const char *earlier = getenv("LD_PRELOAD");
     char open_file[64], *list;
     if (strpbrk(library, " :")) {
-        FILE *file = fopen(library, "r");
-        if (!file) return log_error("cannot open %s (%s)", library, strerror(errno));
-        snprintf(open_file, sizeof open_file, "/proc/%d/fd/%d", (int)getpid(), fileno(file));
+        const int file = open(library, O_RDONLY);
+        if (file < 0) return log_error("cannot open %s (%s)", library, strerror(errno));
+        snprintf(open_file, sizeof open_file, "/proc/%d/fd/%d", (int)getpid(), file);
         library = open_file;
     }
     if (asprintf(&list, "%s%s%s", earlier ? earlier : "", earlier ? ":" : "", library) < 0) return false;

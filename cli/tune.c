@@ -59,7 +59,7 @@ static bool tune_device(Device *device, bool resets, json_t *list) {
 }
 
 static int tune(const Arguments *arguments) {
-    json_t *list = arguments->options[JSON] ? json_array() : NULL;
+    json_t *list = arguments->options[JSON] ? json_array() : nullptr;
     bool ok = device_count();
     for (size_t i = 0; i < device_count(); i++) ok &= tune_device(device_at(i), arguments->options[RESET], list);
     return (list && !print_json(list)) || !ok;
@@ -71,7 +71,7 @@ const Command TUNE_COMMAND = {
     .details = "It times one-token products in fifteen shapes, and saves the winner in the kernel cache for this\n"
                "device and driver. Run it on an idle device. Another shape adds in another order, so the last bits\n"
                "of results may change.",
-    .options =
-        {[RESET] = {"reset", NULL, "Go back to the default shape"}, [JSON] = {"json", NULL, "Print a JSON array"}},
+    .options = {[RESET] = {"reset", nullptr, "Go back to the default shape"},
+                [JSON] = {"json", nullptr, "Print a JSON array"}},
     .run = tune,
 };

@@ -114,10 +114,11 @@ INLINE void hold(const RowsArgs *a, Env env, Place place, u32 start, bool stores
 }
 
 INLINE void store_held(const RowsArgs *a, Env env, Place place, u32 start, const Row *row, const StepOperands *operands,
-                       float centre, float factor){
+                       float centre, float factor) {
     FOR_THOSE(row->held, start, false,
               store_result(a, env, place, (u64)(row->first + start) + n * TEAM, operands[n],
-                           factor *(KIND == ROWS_SOFT_MAX ? term(v, i, centre) : v - centre)))}
+                           factor * (KIND == ROWS_SOFT_MAX ? term(v, i, centre) : v - centre)))
+}
 
 INLINE void take_piece(const RowsArgs *a, Env env, u32 pass, u32 team) {
     const bool reads_values = pass != PASS_FINISH || !ONE_RESULT, stores = pass != PASS_SUMMARIZE && !ONE_RESULT;

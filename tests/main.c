@@ -49,7 +49,7 @@ static struct {
 static int skipped;
 
 static bool parse_shard(const char *text) {
-    char *end = NULL;
+    char *end = nullptr;
     options.shard = strtoul(text, &end, 10);
     if (end == text || *end != '/') {
         return false;
@@ -68,8 +68,8 @@ static bool parse_option(int letter) {
         return true;
     case 's': return parse_shard(optarg);
     case 'd': options.device = optarg; return true;
-    case 'f': subject.slack = strtod(optarg, NULL); return subject.slack > 0;
-    case 'g': subject.graphs = (int)strtol(optarg, NULL, 10); return subject.graphs > 0 && subject.graphs <= 5000;
+    case 'f': subject.slack = strtod(optarg, nullptr); return subject.slack > 0;
+    case 'g': subject.graphs = (int)strtol(optarg, nullptr, 10); return subject.graphs > 0 && subject.graphs <= 5000;
     case 'n': return subject.keeps_whole = true;
     case 'p': return strlen(subject.plugin = optarg) < NAME_MAX;
     case 'l': return options.list = true;
@@ -82,21 +82,21 @@ static bool parse_option(int letter) {
 
 static void parse_options(int argc, char **argv) {
     static const struct option known[] = {
-        {"skip", required_argument, NULL, 'x'},
-        {"shard", required_argument, NULL, 's'},
-        {"device", required_argument, NULL, 'd'},
-        {"slack", required_argument, NULL, 'f'},
-        {"list", no_argument, NULL, 'l'},
-        {"quick", no_argument, NULL, 'q'},
-        {"compile-only", no_argument, NULL, 'c'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"graphs", required_argument, NULL, 'g'},
-        {"no-shrink", no_argument, NULL, 'n'},
-        {"plugin", required_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},
+        {"skip", required_argument, nullptr, 'x'},
+        {"shard", required_argument, nullptr, 's'},
+        {"device", required_argument, nullptr, 'd'},
+        {"slack", required_argument, nullptr, 'f'},
+        {"list", no_argument, nullptr, 'l'},
+        {"quick", no_argument, nullptr, 'q'},
+        {"compile-only", no_argument, nullptr, 'c'},
+        {"verbose", no_argument, nullptr, 'v'},
+        {"graphs", required_argument, nullptr, 'g'},
+        {"no-shrink", no_argument, nullptr, 'n'},
+        {"plugin", required_argument, nullptr, 'p'},
+        {"help", no_argument, nullptr, 'h'},
         {0},
     };
-    for (int letter; (letter = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+    for (int letter; (letter = getopt_long(argc, argv, "", known, nullptr)) != -1;) {
         if (!parse_option(letter)) {
             fputs(usage, letter == 'h' ? stdout : stderr);
             exit(letter == 'h' ? 0 : 2);
@@ -108,7 +108,7 @@ static void parse_options(int argc, char **argv) {
 
 static bool matches_any(const char *name, char **patterns, int count) {
     for (int i = 0; i < count; i++) {
-        if (strpbrk(patterns[i], "*?[") ? fnmatch(patterns[i], name, 0) == 0 : strstr(name, patterns[i]) != NULL) {
+        if (strpbrk(patterns[i], "*?[") ? fnmatch(patterns[i], name, 0) == 0 : strstr(name, patterns[i]) != nullptr) {
             return true;
         }
     }
@@ -121,10 +121,11 @@ static bool is_chosen(const Case *test) {
            (!subject.compile_only || (test->flags & SAMPLE));
 }
 
-static void load_plugin(void) {
+static void load_plugin() {
     size_t size = strlen(subject.plugin) + 1;
     char *path = subject.plugin_path;
-    char *slash = readlink("/proc/self/exe", path, sizeof subject.plugin_path - size) > 0 ? strrchr(path, '/') : NULL;
+    char *slash =
+        readlink("/proc/self/exe", path, sizeof subject.plugin_path - size) > 0 ? strrchr(path, '/') : nullptr;
     if (!slash) {
         die("cannot find this program's folder");
     }
@@ -134,7 +135,7 @@ static void load_plugin(void) {
     }
 }
 
-static void open_device(void) {
+static void open_device() {
     subject.is_kiln = strncmp(options.device, "KILN", strlen("KILN")) == 0;
     if (subject.is_kiln) {
         load_plugin();
@@ -155,7 +156,7 @@ static void run_case(void **state) {
         return;
     }
     begin_case(test);
-    if (!subject.backend && !(subject.backend = ggml_backend_dev_init(subject.device, NULL))) {
+    if (!subject.backend && !(subject.backend = ggml_backend_dev_init(subject.device, nullptr))) {
         die("cannot make a backend on %s", options.device);
     }
     if (test->run) {
@@ -166,7 +167,7 @@ static void run_case(void **state) {
     if (has_failed()) {
         // An error latched in the backend would fail every later case.
         ggml_backend_free(subject.backend);
-        subject.backend = NULL;
+        subject.backend = nullptr;
         fail();
     }
 }
@@ -178,7 +179,7 @@ static int run_quietly(const struct CMUnitTest *tests, size_t count) {
     if (original < 0 || nowhere < 0 || (!subject.verbose && dup2(nowhere, STDOUT_FILENO) < 0)) {
         die("cannot redirect stdout");
     }
-    int failures = _cmocka_run_group_tests("kiln", tests, count, NULL, NULL);
+    int failures = _cmocka_run_group_tests("kiln", tests, count, nullptr, nullptr);
     fflush(stdout);
     dup2(original, STDOUT_FILENO);
     close(original);

@@ -21,7 +21,7 @@ static void print_text(const char *text) {
 }
 
 static bool print_command(const Command *command) {
-    char *synopsis = NULL;
+    char *synopsis = nullptr;
     size_t size;
     FILE *text = open_memstream(&synopsis, &size);
     if (!text) return false;
@@ -38,7 +38,7 @@ static bool print_command(const Command *command) {
     return true;
 }
 
-int main(void) {
+int main() {
     puts(".TH KILN 1 \"\" \"kiln " KILN_VERSION "\"\n"
          ".SH NAME\n"
          "kiln \\- run llama.cpp, whisper.cpp and other ggml programs on a GPU\n"

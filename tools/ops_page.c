@@ -28,7 +28,7 @@ static const char FORMATS_HEADING[] =
 // The caller frees the text.
 static char *read_text(const char *path) {
     FILE *file = fopen(path, "r");
-    char *text = NULL;
+    char *text = nullptr;
     size_t capacity = 0;
     if (!file || getdelim(&text, &capacity, '\0', file) < 0) {
         perror(path);
@@ -102,7 +102,7 @@ static void print_format(Format format) {
            yes_if(!op_refusal(&copy)));
 }
 
-int main(void) {
+int main() {
     char *common = read_text("src/ops/ops.c");
     printf("%s## Ops\n\nKiln has %d ops. Whatever the op, it may decline a node because:\n\n", INTRODUCTION,
            OP_COUNT - 1);
@@ -110,7 +110,7 @@ int main(void) {
     free(common);
 
     glob_t files;
-    bool ok = !glob("src/ops/*.c", 0, NULL, &files) && !glob("src/ops/*/*.c", GLOB_APPEND, NULL, &files);
+    bool ok = !glob("src/ops/*.c", 0, nullptr, &files) && !glob("src/ops/*/*.c", GLOB_APPEND, nullptr, &files);
     for (Op op = OP_UNKNOWN + 1; ok && op < OP_COUNT; op++) ok = !is_first_of_family(op) || print_family(op, &files);
     globfree(&files);
 

@@ -14,13 +14,13 @@ X86 = platform.machine() == "x86_64"
 SYSTEM = "linux-64" if X86 else "linux-aarch64"
 OLDEST_GLIBC = "2.28"  # that the packages run on
 PACKAGES = {
-    "build": ["cmake ==4.4.3", "xxhash ==0.8.3", "opencl-headers ==2025.06.13", "jansson ==2.15.0", "cmocka ==2.0.1"],
-    "compiler": [f"gcc_impl_{SYSTEM} ==14.4.0", f"sysroot_{SYSTEM} =={OLDEST_GLIBC}"],
+    "build": ["xxhash ==0.8.3", "opencl-headers ==2025.06.13", "jansson ==2.15.0", "cmocka ==2.0.1"],
+    "compiler": [f"gcc_impl_{SYSTEM} ==16.2.0", f"sysroot_{SYSTEM} =={OLDEST_GLIBC}"],
     "llama": ["llama.cpp ==9222 cpu_mkl_*" if X86 else "llama.cpp ==9222 cpu_*"],
     "whisper": ["whisper.cpp ==1.8.3"],
     "opencl": ["intel-opencl-rt ==2026.2.0" if X86 else "pocl-cpu ==7.1"],
     "pocl": ["pocl-cpu ==7.1"],
-    "nvrtc": ["cuda-nvrtc ==12.9.86"],
+    "nvrtc": ["cuda-nvrtc ==12.9.86"],  # the last that serves CUDA 12 drivers and sm_70
 }
 
 

@@ -30,7 +30,7 @@ def build() -> Path:
     """Returns an installed tree. The compiler comes with an old glibc to link against."""
     prefix.install("build")
     prefix.install("compiler")
-    cmake, tree = DEPS / "build" / "bin" / "cmake", BUILD / "tree"
+    tree = BUILD / "tree"
     compiler = DEPS / "compiler" / "bin" / f"{platform.machine()}-conda-linux-gnu-gcc"
     # The compiler's own rules replace those of its package, which would write its folder into every binary.
     BUILD.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def build() -> Path:
         ["--build", BUILD, "--parallel", len(os.sched_getaffinity(0))],
         ["--install", BUILD, "--prefix", tree, "--strip"],
     ):
-        subprocess.run([cmake, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["cmake", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     for package in BUILT_IN:
         add_license(tree, "build", package)
     return tree

@@ -44,7 +44,7 @@ static double error_of(Device *device, const Case *c, bool unchecked[OP_COUNT]) 
         Sheet actual = {.host = allocate_zeroed(s.used, 1)};
         bool ok = actual.host;
         for (u32 run = 0; ok && run < c->runs; run++) ok = sheet_upload(&s) && sheet_compute(&s, 1);
-        if (ok && buffer_read(s.buffer, NULL, 0, actual.host, s.used)) {
+        if (ok && buffer_read(s.buffer, nullptr, 0, actual.host, s.used)) {
             compute_reference(&s);
             error = compare(&s, &actual);
         }
@@ -88,11 +88,11 @@ static double product_rate(Device *device, u64 columns) {
     return rate;
 }
 
-// NULL on failure.
+// nullptr on failure.
 static json_t *measure(Device *device) {
     const double read = measure_read_bandwidth(device), token = product_rate(device, 1),
                  prompt = product_rate(device, device->adapter.is_cpu ? 32 : PROMPT_COLUMNS);
-    if (!read || !token || !prompt) return NULL;
+    if (!read || !token || !prompt) return nullptr;
     return json_pack("{sf sf sf}", "read_bytes_per_s", read, "token_bytes_per_s", token * SPEED_BYTES_PER_WEIGHT,
                      "prompt_flops", 2 * prompt);
 }
@@ -109,7 +109,7 @@ static json_t *check_device(Device *device, const char *patterns) {
     const char *first_tier = device_tier(device);
     const Crowd crowd = device->adapter.crowd;
     const size_t total = count_chosen(patterns);
-    json_t *cases = json_array(), *skipped = json_array(), *speed = NULL;
+    json_t *cases = json_array(), *skipped = json_array(), *speed = nullptr;
     bool unchecked[OP_COUNT], ok = true;
     for (Op op = 0; op < OP_COUNT; op++) unchecked[op] = family_of(op);
     Case c;
@@ -122,7 +122,7 @@ static json_t *check_device(Device *device, const char *patterns) {
     }
     if (is_chosen("speed", patterns)) {
         show_progress(total - 1, total, "speed");
-        ok &= (speed = measure(device)) != NULL;
+        ok &= (speed = measure(device)) != nullptr;
     }
     clear_progress();
     for (Op op = 0; op < OP_COUNT; op++)
@@ -197,6 +197,6 @@ const Command CHECK_COMMAND = {
                "them with plain C. It needs no host and no model. The output suits a bug report. It exits with 1 if\n"
                "a result is wrong, or if a faulty kernel had to be replaced by a slower one.",
     .options = {[ONLY] = {"only", "LIST", "Run these cases, as in op,attention,layer,format/Q4_K,format/IQ*,speed"},
-                [JSON] = {"json", NULL, "Print a JSON object with every case"}},
+                [JSON] = {"json", nullptr, "Print a JSON object with every case"}},
     .run = check,
 };

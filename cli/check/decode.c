@@ -43,7 +43,7 @@ static u32 pick_bytes(u32 low, u32 high, u32 selector) {
 static u32 tables[FORMAT_COUNT][GRID_WORDS];
 #define DECLARE(name, prefix, shape)                                                                                   \
     static const u32 *const prefix##_table = tables[FORMAT_##name];                                                    \
-    __attribute__((weak)) u32 prefix##_place(u32 plane, u32 i), prefix##_look_up(u32 nibbles),                         \
+    [[gnu::weak]] u32 prefix##_place(u32 plane, u32 i), prefix##_look_up(u32 nibbles),                                 \
         prefix##_levels(const u8 *body, u32 quarter, u32 n);
 BLOCK_FORMATS(DECLARE)
 
@@ -85,7 +85,7 @@ static const struct {
 u32 random_word(u64 *state) { return (u32)jrand48((unsigned short *)state); }
 
 // A grid's table has no negative weights.
-void invent_level_tables(void) {
+void invent_level_tables() {
     u64 state = 1;
     for (Format format = 0; format < FORMAT_COUNT; format++) {
         const BlockShape *shape = format_shape(format);

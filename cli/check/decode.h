@@ -4,7 +4,7 @@
 #include "graph/format.h"
 
 // Codebooks and grids come from ggml, and the command has none. Made-up ones exercise the same code.
-void invent_level_tables(void);
+void invent_level_tables();
 
 float decode_weight(Format format, const u8 *block, u32 i);
 

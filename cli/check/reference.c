@@ -41,7 +41,7 @@ static double sum_over(const Row *r, u64 count, double (*term)(const Row *, u64 
     return sum;
 }
 
-static double element(const Row *r, u64 i, u64 k) { return (void)i, own(r, 0, k); }
+static double element(const Row *r, u64, u64 k) { return own(r, 0, k); }
 static double outer_term(const Row *r, u64 i, u64 k) { return at(r, 0, i, k, 0) * at(r, 1, r->i1, k, 0); }
 static double tap(const Row *r, u64 i, u64 k) { return at(r, 0, r->i1 + k, i, r->i2) * at(r, 1, k, i, 0); }
 static double mixed(const Row *r, u64 i, u64 k) { return __builtin_parityll(i & k) ? -own(r, 0, k) : own(r, 0, k); }

@@ -98,7 +98,7 @@ void set_float_parameter(Sheet *s, int i, float value) {
     memcpy(&s->nodes.items[s->nodes.count - 1].parameters[i], &value, sizeof value);
 }
 
-bool sheet_upload(Sheet *s) { return buffer_write(s->buffer, NULL, 0, s->host, s->used); }
+bool sheet_upload(Sheet *s) { return buffer_write(s->buffer, nullptr, 0, s->host, s->used); }
 
 static bool describe(void *sheet, Graph *graph) {
     const Sheet *s = sheet;

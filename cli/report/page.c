@@ -3,8 +3,8 @@
 #include "report/html.h"
 
 static const char STYLE[] = {
-#include "page.css.inc"
-    0};
+#embed "page.css" suffix(, 0)
+};
 
 static void write_table(FILE *out, const ReportTable *table) {
     html(out, "<section><h2>$</h2><p>$</p>\n<div class=scroll><table><tr>", table->title, table->note);
@@ -29,7 +29,7 @@ static void write_card(FILE *out, const char *value, const char *meaning) {
 
 static void write_headlines(FILE *out, const Summary *s, Period token) {
     const Span *span;
-    Tally sum = {0};
+    Tally sum = {};
     bool one_device = true;
     for (size_t age = 0; (span = recent_span(s, age)); age++) {
         if (span->kind != TRACE_LAUNCH || span->start < token.start || span->end > token.end) continue;

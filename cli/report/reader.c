@@ -85,7 +85,7 @@ static bool bad_value(const Reader *r, size_t field, const char *value) {
 }
 
 static bool begin_event(Reader *r, const char *kind) {
-    r->event = (TraceEvent){0};
+    r->event = (TraceEvent){};
     while (r->event.kind < TRACE_KIND_COUNT && strcasecmp(kind, TRACE_KIND_NAMES[r->event.kind]) != 0) r->event.kind++;
     return r->event.kind < TRACE_KIND_COUNT;
 }

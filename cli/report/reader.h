@@ -5,8 +5,8 @@
 
 #include "trace/event.h"
 
-// The event's texts are never NULL, hold no control character, and last only for the call. Returns NULL, or what is
-// wrong with the event.
+// The event's texts are never nullptr, hold no control character, and last only for the call. Returns nullptr, or what
+// is wrong with the event.
 typedef const char *(*EventSink)(void *context, const TraceEvent *event);
 
 // Logs what is wrong with a damaged or foreign file. One that stops in mid-event is read up to there, with a warning.

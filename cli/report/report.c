@@ -15,7 +15,7 @@ extern const Command REPORT_COMMAND;
 
 static bool read_limit(const Arguments *arguments, int option, double unit, double *limit) {
     const char *text = arguments->options[option];
-    char *end = NULL;
+    char *end = nullptr;
     *limit = text ? strtod(text, &end) * unit : 0;
     if (!text || (!end[strspn(end, " ")] && *limit >= 1e6 && *limit < 1e21)) return true;
     const Option *o = &REPORT_COMMAND.options[option];
@@ -23,14 +23,14 @@ static bool read_limit(const Arguments *arguments, int option, double unit, doub
     return false;
 }
 
-static void ignore_line(LogLevel level, const char *line) { (void)level, (void)line; }
+static void ignore_line(LogLevel, const char *) {}
 
 // Reading a trace needs no device, so having none is no error.
 static Device *device_like(const DeviceUse *use) {
     const LogSink sink = log_set_sink(ignore_line);
     const size_t count = device_count();
     log_set_sink(sink);
-    Device *found = NULL;
+    Device *found = nullptr;
     for (size_t i = count; i-- > 0;)
         if (!strcmp(device_at(i)->adapter.name, use->description)) found = device_at(i);
     return found;
@@ -38,7 +38,7 @@ static Device *device_like(const DeviceUse *use) {
 
 // The traced program is left alone, so the limits are measured now.
 static void find_limits(DeviceUse *use, double bandwidth, double arithmetic) {
-    Device *device = bandwidth && arithmetic ? NULL : device_like(use);
+    Device *device = bandwidth && arithmetic ? nullptr : device_like(use);
     use->bandwidth = bandwidth || !device ? bandwidth : measure_read_bandwidth(device);
     use->arithmetic = arithmetic || !device ? arithmetic : measure_arithmetic_rate(device);
     if (!use->bandwidth || !use->arithmetic)
@@ -63,7 +63,7 @@ static bool is_same_file(const char *a, const char *b) {
 static Summary *load(const char *path) {
     FILE *file = fopen(path, "re");
     if (!file) log_error("cannot read '%s' (%s); give the file that --trace wrote", path, strerror(errno));
-    Summary *summary = file ? summarize(file, path) : NULL;
+    Summary *summary = file ? summarize(file, path) : nullptr;
     if (file) fclose(file);
     return summary;
 }
@@ -82,7 +82,7 @@ static int report(const Arguments *arguments) {
     for (DeviceUse *use = summary->devices; use < summary->devices + summary->device_count; use++)
         if (use->launches) find_limits(use, bandwidth, arithmetic);
 
-    ReportTable tables[TABLE_COUNT] = {0};
+    ReportTable tables[TABLE_COUNT] = {};
     bool ok = fill_tables(summary, tables);
     for (size_t t = 0; ok && t < TABLE_COUNT; t++) {
         if (t) putchar('\n');

@@ -13,7 +13,7 @@
 #define COPY(to, text) snprintf(to, sizeof(to), "%s", text)
 
 const Span *recent_span(const Summary *s, size_t age) {
-    return age < smaller(s->spans, MOST_RECENT) ? &s->recent[(s->spans - 1 - age) % MOST_RECENT] : NULL;
+    return age < smaller(s->spans, MOST_RECENT) ? &s->recent[(s->spans - 1 - age) % MOST_RECENT] : nullptr;
 }
 
 static int compare_keys(const void *a, const void *b) { return memcmp(a, b, sizeof(Hash)); }
@@ -22,13 +22,13 @@ static Tally *tally_for(Tallies *tallies, size_t most, Tally wanted) {
     wanted.key = hash_bytes(&wanted.what, sizeof wanted.what, wanted.device);
     Tally **known = tfind(&wanted, &tallies->tree, compare_keys);
     if (known) return *known;
-    Tally *tally = tallies->sorted.count < most ? NEW(Tally) : NULL;
+    Tally *tally = tallies->sorted.count < most ? NEW(Tally) : nullptr;
     if (tally && APPEND(tallies->sorted, tally)) {
         *tally = wanted;
-        return tsearch(tally, &tallies->tree, compare_keys) ? tally : NULL;
+        return tsearch(tally, &tallies->tree, compare_keys) ? tally : nullptr;
     }
     free(tally);
-    return NULL;
+    return nullptr;
 }
 
 static void count_launch(Tally *tally, const TraceEvent *e, const Span *span) {
@@ -39,7 +39,7 @@ static void count_launch(Tally *tally, const TraceEvent *e, const Span *span) {
 
 // A call to compute contains the others, so it is the cause only if none of them is.
 static TraceKind cause_of(const Summary *s, const Gap *gap) {
-    u64 overlap[TRACE_KIND_COUNT] = {0};
+    u64 overlap[TRACE_KIND_COUNT] = {};
     const Span *span;
     for (size_t age = 0; age < GAP_LOOKBACK && (span = recent_span(s, age)); age++) {
         const u64 start = larger(span->start, gap->start), end = smaller(span->end, gap->start + gap->length);
@@ -79,7 +79,7 @@ static bool add_launch(Summary *s, const TraceEvent *e, Span *span) {
     Tally *kernel = tally_for(&s->kernels, MOST_KERNELS, wanted);
     COPY(wanted.what.ops, e->ops), COPY(wanted.what.operand, e->operand), COPY(wanted.what.shape, e->shape);
     COPY(wanted.tensor, e->tensor), wanted.kernel = kernel;
-    Tally *step = kernel ? tally_for(&s->steps, MOST_STEPS, wanted) : NULL;
+    Tally *step = kernel ? tally_for(&s->steps, MOST_STEPS, wanted) : nullptr;
     count_launch(kernel, e, span), count_launch(step, e, span);
     span->kernel = kernel, span->step = step;
     return kernel;
@@ -101,13 +101,13 @@ static const char *add_event(void *summary, const TraceEvent *e) {
 
     if (e->kind == TRACE_DEVICE) COPY(device->description, e->note), COPY(device->driver, e->ops);
     if (e->kind == TRACE_DECLINED) add_refusal(s, e);
-    if (e->kind < TRACE_LAUNCH) return NULL;
+    if (e->kind < TRACE_LAUNCH) return nullptr;
     if (e->kind == TRACE_LAUNCH && !add_launch(s, e, &span)) return "it names more kernels than Kiln has";
     s->calls[e->kind].count++, s->calls[e->kind].bytes += (double)e->bytes;
     s->calls[e->kind].time += (double)(span.end - span.start);
     COPY(span.call, e->kind == TRACE_COPY ? e->ops : TRACE_KIND_NAMES[e->kind]), COPY(span.tensor, e->tensor);
     s->recent[s->spans++ % MOST_RECENT] = span;
-    return NULL;
+    return nullptr;
 }
 
 static int longest_first(const void *a, const void *b) {
@@ -127,7 +127,7 @@ Summary *summarize(FILE *file, const char *name) {
         return s;
     }
     summary_free(s);
-    return NULL;
+    return nullptr;
 }
 
 void summary_free(Summary *s) {
@@ -143,9 +143,9 @@ static int shortest_first(const void *a, const void *b) {
 
 // A graph is known by its first launch. A period runs from one end of the trace's last graph to the next.
 Period typical_token(const Summary *s) {
-    Period periods[PERIODS], last_graph = {0};
+    Period periods[PERIODS], last_graph = {};
     size_t count = 0;
-    const Span *span, *mark = NULL;
+    const Span *span, *mark = nullptr;
     u64 graph_end = 0, later_end = 0;
     for (size_t age = 0; count < PERIODS && (span = recent_span(s, age)); age++) {
         if (span->kind != TRACE_LAUNCH) continue;

@@ -67,11 +67,11 @@ typedef struct {
     size_t spans;             // ever added to it
 } Summary;
 
-// NULL, with the cause logged, for a damaged or foreign trace.
+// nullptr, with the cause logged, for a damaged or foreign trace.
 Summary *summarize(FILE *file, const char *name);
 void summary_free(Summary *summary);
 
-// Counting back from the newest. NULL beyond the oldest.
+// Counting back from the newest. nullptr beyond the oldest.
 const Span *recent_span(const Summary *summary, size_t age);
 
 typedef struct {

@@ -128,7 +128,7 @@ static const char *const CALL_NAMES[TRACE_KIND_COUNT + 1] = {
 
 static bool add_idle(ReportTable *table, Text what, double time, const DeviceUse *device, const char *cause) {
     const double share = share_of(time, lifetime(device));
-    return add_row(table, &(Row){{what, percent(share), duration_text(time), plain(cause)}, NULL, share});
+    return add_row(table, &(Row){{what, percent(share), duration_text(time), plain(cause)}, nullptr, share});
 }
 
 static bool fill_idle(const Summary *s, ReportTable *table) {
@@ -197,7 +197,7 @@ static const char *cell_at(const ReportTable *table, size_t row, size_t column) 
 }
 
 void print_table(FILE *out, const ReportTable *table) {
-    size_t widths[TABLE_COLUMNS] = {0}, columns = 0;
+    size_t widths[TABLE_COLUMNS] = {}, columns = 0;
     for (; columns < TABLE_COLUMNS && table->columns[columns]; columns++)
         for (size_t row = 0; row <= table->rows.count; row++)
             widths[columns] = larger(widths[columns], characters(cell_at(table, row, columns)));

@@ -30,7 +30,7 @@ enum { TABLE_DEVICES, TABLE_KERNELS, TABLE_STEPS, TABLE_IDLE, TABLE_CALLS, TABLE
 bool fill_tables(const Summary *summary, ReportTable tables[TABLE_COUNT]);
 void print_table(FILE *out, const ReportTable *table);
 
-PRINTF_LIKE(1, 2) Text text_of(const char *format, ...);
+[[gnu::format(printf, 1, 2)]] Text text_of(const char *format, ...);
 Text duration_text(double nanoseconds);
 Text amount_text(double amount, const char *unit); // with a prefix, as in "3.18 TB/s"
 

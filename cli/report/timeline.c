@@ -70,7 +70,7 @@ static size_t lane_of(const Span *span, const Lane *lanes, size_t count) {
 
 // A call ends after those that it contains, so drawing the newest first leaves them all visible.
 static void write_lane(FILE *out, const Summary *s, Period token, const Lane *lanes, size_t count, size_t lane) {
-    const Span *span, *first = lane && lane <= count ? lanes[lane - 1].first : NULL;
+    const Span *span, *first = lane && lane <= count ? lanes[lane - 1].first : nullptr;
     double time = 0;
     for (size_t age = 0; (span = recent_span(s, age)); age++)
         if (is_shown(span, token) && lane_of(span, lanes, count) == lane) time += time_within(span, token);
@@ -96,7 +96,7 @@ static void write_axis(FILE *out, Period token) {
 }
 
 void write_timeline(FILE *out, const Summary *s, Period token) {
-    Lane *lanes = token.end > token.start ? allocate_zeroed(s->steps.sorted.count, sizeof(Lane)) : NULL;
+    Lane *lanes = token.end > token.start ? allocate_zeroed(s->steps.sorted.count, sizeof(Lane)) : nullptr;
     if (!lanes) return;
     const size_t count = choose_lanes(s, token, lanes);
     html(out,

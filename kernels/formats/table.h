@@ -41,7 +41,7 @@
 
 // OpenCL C has no variadic macros.
 #define SHAPE(weights, bytes, head, tail, low, high, zero, codebook)                                                   \
-    { weights, bytes, head, tail, low, high, zero, codebook }
+    {weights, bytes, head, tail, low, high, zero, codebook}
 #define DENSE_ID(name, bytes) FORMAT_##name,
 #define BLOCK_ID(name, prefix, shape) FORMAT_##name,
 typedef enum { FORMAT_NONE, DENSE_FORMATS(DENSE_ID) BLOCK_FORMATS(BLOCK_ID) FORMAT_COUNT } Format;

@@ -17,7 +17,8 @@ enum { ADD_COLUMNS, ADD_ROWS, ADD_SHARED, SET_SHARED, ADD_SINGLES };
 #define FIRST_120 FIRST_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11)
 #define OF_HALVES "k16.f32" OPERAND_TYPES
 #define WGMMA_AS(n, operands, ...)                                                                                     \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n operands:__VA_ARGS__                                           \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n operands                                                       \
+                 : __VA_ARGS__                                                                                         \
                  : "l"(right), "l"(left), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
 // The three strings name the sums, the fragment and the right operand, and both shared operands.

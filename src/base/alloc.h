@@ -14,5 +14,5 @@ bool reserve_items(void *items, size_t *capacity, size_t count, size_t size);
         type *items;                                                                                                   \
         size_t count, capacity;                                                                                        \
     }
-#define RESERVE(list, wanted) reserve_items(&(list).items, &(list).capacity, wanted, sizeof(__typeof__(*(list).items)))
+#define RESERVE(list, wanted) reserve_items(&(list).items, &(list).capacity, wanted, sizeof(typeof(*(list).items)))
 #define APPEND(list, item) (RESERVE(list, (list).count + 1) && ((list).items[(list).count++] = (item), true))

@@ -3,10 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void print_line(LogLevel level, const char *line) {
-    (void)level;
-    fprintf(stderr, "kiln: %s\n", line);
-}
+static void print_line(LogLevel, const char *line) { fprintf(stderr, "kiln: %s\n", line); }
 
 static LogSink sink = print_line;
 static LogLevel detail = LOG_NOTICE;

@@ -11,8 +11,8 @@ typedef void (*LogSink)(LogLevel level, const char *line);
 LogSink log_set_sink(LogSink sink); // returns the one before
 void log_set_level(LogLevel most_detailed);
 bool log_wants(LogLevel level);
-PRINTF_LIKE(2, 3) void log_line(LogLevel level, const char *format, ...);
+[[gnu::format(printf, 2, 3)]] void log_line(LogLevel level, const char *format, ...);
 
 // Evaluates to false, for `return log_error(...)`.
 #define log_error(...) (log_line(LOG_ERROR, __VA_ARGS__), failure())
-static inline bool failure(void) { return false; }
+static inline bool failure() { return false; }

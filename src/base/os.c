@@ -28,7 +28,7 @@ typedef struct {
 static void *take_jobs(void *argument) {
     Jobs *jobs = argument;
     for (size_t i = jobs->next++; i < jobs->count; i = jobs->next++) jobs->job(jobs->context, i);
-    return NULL;
+    return nullptr;
 }
 
 bool os_wait(Condition *condition, Mutex *held, int seconds) {
@@ -38,7 +38,7 @@ bool os_wait(Condition *condition, Mutex *held, int seconds) {
     return !pthread_cond_timedwait(condition, held, &limit);
 }
 
-size_t os_processors(void) {
+size_t os_processors() {
     cpu_set_t allowed;
     return (size_t)(sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
                                                                    : CPU_COUNT(&allowed));
@@ -46,7 +46,7 @@ size_t os_processors(void) {
 
 bool os_start_thread(void *(*function)(void *)) {
     pthread_t thread;
-    return !pthread_create(&thread, NULL, function, NULL) && !pthread_detach(thread);
+    return !pthread_create(&thread, nullptr, function, nullptr) && !pthread_detach(thread);
 }
 
 void os_in_parallel(size_t count, void (*job)(void *, size_t), void *context) {
@@ -54,12 +54,12 @@ void os_in_parallel(size_t count, void (*job)(void *, size_t), void *context) {
     pthread_t threads[31];
     const size_t wanted = clamped(smaller(count, os_processors()), 1, COUNT_OF(threads) + 1) - 1;
     size_t started = 0;
-    while (started < wanted && !pthread_create(&threads[started], NULL, take_jobs, &jobs)) started++;
+    while (started < wanted && !pthread_create(&threads[started], nullptr, take_jobs, &jobs)) started++;
     take_jobs(&jobs);
-    while (started) pthread_join(threads[--started], NULL);
+    while (started) pthread_join(threads[--started], nullptr);
 }
 
-double os_seconds(void) {
+double os_seconds() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
@@ -71,7 +71,7 @@ void *os_symbol(void *library, const char *name) { return dlsym(library, name); 
 
 void *os_library_holding(const void *address) {
     Dl_info info;
-    return dladdr(address, &info) ? os_loaded_library(info.dli_fname) : NULL;
+    return dladdr(address, &info) ? os_loaded_library(info.dli_fname) : nullptr;
 }
 
 const char *os_symbols(void *library, const char *names, void *functions) {
@@ -80,38 +80,38 @@ const char *os_symbols(void *library, const char *names, void *functions) {
         if (!function) return names;
         memcpy(slot, &function, sizeof function);
     }
-    return NULL;
+    return nullptr;
 }
 
 void *os_read_file(const char *path, size_t *size) {
     FILE *file = fopen(path, "rbe");
-    if (!file) return NULL;
-    char *bytes = NULL, chunk[16384];
+    if (!file) return nullptr;
+    char *bytes = nullptr, chunk[16384];
     FILE *copy = open_memstream(&bytes, size);
-    for (size_t count; copy && (count = fread(chunk, 1, sizeof chunk, file));) fwrite(chunk, 1, count, copy);
+    while (copy && !feof(file) && !ferror(file)) fwrite(chunk, 1, fread(chunk, 1, sizeof chunk, file), copy);
     if (copy) fclose(copy);
     fclose(file);
     return bytes;
 }
 
-u64 os_available_memory(void) {
+u64 os_available_memory() {
     static const char LABEL[] = "MemAvailable:";
     size_t size;
     char *text = os_read_file("/proc/meminfo", &size);
-    const char *line = text ? strstr(text, LABEL) : NULL;
-    const u64 bytes = line ? KIB(strtoull(line + strlen(LABEL), NULL, 10)) : UINT64_MAX;
+    const char *line = text ? strstr(text, LABEL) : nullptr;
+    const u64 bytes = line ? KIB(strtoull(line + strlen(LABEL), nullptr, 10)) : UINT64_MAX;
     free(text);
     return bytes;
 }
 
 void *os_read_private_file(const char *path, u64 most_bytes, size_t *size) {
     const int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC); // a pipe would block
-    if (file < 0) return NULL;
+    if (file < 0) return nullptr;
     struct stat status;
     const bool plain = !fstat(file, &status) && S_ISREG(status.st_mode) && (u64)status.st_size <= most_bytes;
     const bool foreign =
         plain && ((status.st_uid && status.st_uid != geteuid()) || status.st_mode & (S_IWGRP | S_IWOTH));
-    void *bytes = plain && !foreign ? allocate_zeroed((size_t)status.st_size, 1) : NULL;
+    void *bytes = plain && !foreign ? allocate_zeroed((size_t)status.st_size, 1) : nullptr;
     const ssize_t count = bytes ? read(file, bytes, (size_t)status.st_size) : 0;
     *size = count > 0 ? (size_t)count : 0;
     close(file);
@@ -124,8 +124,8 @@ char *os_command_line(size_t *size) { return os_read_file("/proc/self/cmdline", 
 char *os_user_cache_folder(const char *name) {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     char *path;
-    if (cache && *cache) return asprintf(&path, "%s/%s", cache, name) < 0 ? NULL : path;
-    return home && asprintf(&path, "%s/.cache/%s", home, name) >= 0 ? path : NULL;
+    if (cache && *cache) return asprintf(&path, "%s/%s", cache, name) < 0 ? nullptr : path;
+    return home && asprintf(&path, "%s/.cache/%s", home, name) >= 0 ? path : nullptr;
 }
 
 bool os_make_folder(const char *path) {
@@ -150,23 +150,23 @@ static int newest_first(const void *a, const void *b) {
 }
 
 FolderUse os_trim_folder(const char *path, const char *pattern, u64 most_bytes) {
-    DIR *folder = opendir(path);
+    const int place = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = place < 0 ? nullptr : fdopendir(place);
     if (!folder) return (FolderUse){.error = errno == ENOENT ? 0 : errno};
-    LIST(FolderEntry) files = {0};
+    LIST(FolderEntry) files = {};
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct stat status;
-        if (fnmatch(pattern, entry->d_name, 0) || fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW))
-            continue;
+        if (fnmatch(pattern, entry->d_name, 0) || fstatat(place, entry->d_name, &status, AT_SYMLINK_NOFOLLOW)) continue;
         FolderEntry file = {status.st_atime, (u64)status.st_size, ""};
         snprintf(file.name, sizeof file.name, "%s", entry->d_name);
         if (!APPEND(files, file)) break;
     }
     if (files.items) qsort(files.items, files.count, sizeof(FolderEntry), newest_first);
     u64 total = 0;
-    FolderUse left = {0};
+    FolderUse left = {};
     for (size_t i = 0; files.items && i < files.count; i++) {
         const bool fits = (total += files.items[i].bytes) < most_bytes;
-        if (!fits && (!unlinkat(dirfd(folder), files.items[i].name, 0) || errno == ENOENT)) continue;
+        if (!fits && (!unlinkat(place, files.items[i].name, 0) || errno == ENOENT)) continue;
         if (!fits) left.error = errno;
         left.files++, left.bytes += files.items[i].bytes;
     }
@@ -213,4 +213,4 @@ int os_claim_file(const char *path) {
     return -1;
 }
 
-int os_process_id(void) { return getpid(); }
+int os_process_id() { return getpid(); }

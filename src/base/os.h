@@ -14,33 +14,33 @@ typedef pthread_once_t Once;
 
 static inline void os_lock(Mutex *mutex) { pthread_mutex_lock(mutex); }
 static inline void os_unlock(Mutex *mutex) { pthread_mutex_unlock(mutex); }
-static inline void os_once(Once *once, void (*function)(void)) { pthread_once(once, function); }
+static inline void os_once(Once *once, void (*function)()) { pthread_once(once, function); }
 
 static inline void os_wake_all(Condition *condition) { pthread_cond_broadcast(condition); }
 bool os_wait(Condition *condition, Mutex *held, int seconds); // false if nobody woke it
 
-size_t os_processors(void);                      // that this process may use
+size_t os_processors();                          // that this process may use
 bool os_start_thread(void *(*function)(void *)); // nobody joins it
 
 // Calls job(context, i) for each i below count, on as many threads as there are processors.
 void os_in_parallel(size_t count, void (*job)(void *context, size_t i), void *context);
 
-double os_seconds(void);
+double os_seconds();
 
 // In bytes, counting caches that the system would give up. UINT64_MAX if unknown.
-u64 os_available_memory(void);
+u64 os_available_memory();
 
 // Libraries stay loaded for good.
 void *os_load_library(const char *name);
-void *os_loaded_library(const char *name); // NULL unless the process has it already; a NULL name is the program
+void *os_loaded_library(const char *name); // nullptr unless the process has it already; a nullptr name is the program
 void *os_library_holding(const void *address);
 void *os_symbol(void *library, const char *name);
 
 // Looks up a list of names, each ended by a zero, into consecutive pointers. Returns the first that is missing, or
-// NULL.
+// nullptr.
 const char *os_symbols(void *library, const char *names, void *functions);
 
-// The caller frees what these return. NULL on failure.
+// The caller frees what these return. nullptr on failure.
 void *os_read_file(const char *path, size_t *size);
 char *os_command_line(size_t *size); // the arguments, each ended by a zero
 char *os_user_cache_folder(const char *name);
@@ -67,4 +67,4 @@ bool os_can_write(const char *path); // whether or not the file exists yet
 bool os_write_at(int file, u64 offset, const void *bytes, size_t size);
 int os_claim_file(const char *path); // opens and empties it, unless another process has claimed it: EWOULDBLOCK
 
-int os_process_id(void);
+int os_process_id();

@@ -22,7 +22,7 @@ bool next_list_item(const char **list, char *item, size_t size) {
 
 static const char *read_text(const char *name) {
     const char *value = getenv(name);
-    return value && value[strspn(value, " \t\r\n")] ? strdup(value) : NULL;
+    return value && value[strspn(value, " \t\r\n")] ? strdup(value) : nullptr;
 }
 
 // Sets a flag for each word of the variable that is among the comma-separated choices.
@@ -40,7 +40,7 @@ static void read_flags(const char *name, const char *choices, bool *flags) {
 
 static const char FEATURES[] = "fusion, repack, replay, matrix, subgroups, takeover";
 
-static void log_settings(void) {
+static void log_settings() {
     char disabled[sizeof FEATURES] = "", name[16];
     const char *rest = FEATURES;
     for (size_t i = 0, used = 0; next_list_item(&rest, name, sizeof name); i++)
@@ -51,7 +51,7 @@ static void log_settings(void) {
              *disabled ? disabled : "nothing");
 }
 
-static void read_settings(void) {
+static void read_settings() {
     enum { DEBUG, INFO, ON, TRUE, YES, ONE, WORDS = 10 };
     bool words[WORDS] = {false};
     read_flags("GGML_KILN_LOG", "debug, info, on, true, yes, 1, off, false, no, 0", words);
@@ -66,7 +66,7 @@ static void read_settings(void) {
     log_settings();
 }
 
-const Settings *settings(void) {
+const Settings *settings() {
     static Once once = ONCE_INITIALIZER;
     os_once(&once, read_settings);
     return &current;

@@ -27,11 +27,11 @@ typedef enum {
 } TestSwitch;
 
 typedef struct {
-    const char *devices, *cache, *trace; // NULL if unset or blank, but the cache has its default
+    const char *devices, *cache, *trace; // nullptr if unset or blank, but the cache has its default
     bool disabled[FEATURE_COUNT], tests[TEST_COUNT];
 } Settings;
 
-const Settings *settings(void);
+const Settings *settings();
 
 static inline bool enabled(Feature feature) { return !settings()->disabled[feature]; }
 

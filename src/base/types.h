@@ -1,7 +1,6 @@
 // The integer names that kernels use too, and small arithmetic.
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,10 +11,9 @@ typedef uint64_t u64;
 typedef int32_t i32;
 typedef int64_t i64;
 
-#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
+#define COUNT_OF(array) (sizeof(array) / sizeof(typeof(*(array))))
 #define KIB(n) ((u64)(n) << 10)
 #define MIB(n) ((u64)(n) << 20)
-#define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
 static inline u64 smaller(u64 a, u64 b) { return a < b ? a : b; }
 static inline u64 larger(u64 a, u64 b) { return a > b ? a : b; }

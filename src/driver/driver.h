@@ -43,7 +43,7 @@ typedef struct {
 } Adapter;
 
 typedef struct {
-    void *handle; // what a launch must list to use this memory; NULL if `address` is enough
+    void *handle; // what a launch must list to use this memory; nullptr if `address` is enough
     u64 address, size;
     void *host; // of pinned memory
 } Memory;

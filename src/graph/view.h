@@ -9,7 +9,7 @@ typedef struct Buffer Buffer;
 
 // Graphs are hashed as bytes, so there is no hidden padding.
 typedef struct {
-    Buffer *buffer; // NULL while a host only asks whether an op is supported
+    Buffer *buffer; // nullptr while a host only asks whether an op is supported
     u64 offset;
     u64 extent[4], stride[4];
     u16 format;   // FORMAT_NONE for a source that is absent

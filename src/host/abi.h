@@ -203,10 +203,10 @@ typedef struct {
 // Binds to ggml and measures it. Logs why if the host cannot be trusted.
 bool host_bind(Symbols symbols);
 
-// Returns what is wrong, or NULL.
+// Returns what is wrong, or nullptr.
 const char *host_measure(Symbols symbols);
 
-// Binds the first time, and takes over every time. NULL if the host cannot be trusted.
+// Binds the first time, and takes over every time. nullptr if the host cannot be trusted.
 Table *host_registry(Symbols symbols);
 
 #define SET_SLOT(table, slot, value) ((table).words[host.slots[slot]] = (void *)(value))

@@ -67,7 +67,7 @@ static bool compute_window(Backend *backend, const HostGraph *graph, u64 uid) {
 
 // Cuts the graph at each product whose matrix is on several devices.
 static bool compute_in_windows(Backend *backend, const HostGraph *graph, u64 uid) {
-    HostGraph window = {0};
+    HostGraph window = {};
     memcpy(&window, graph, offsetof(HostGraph, uid));
     for (HostTensor **t = graph->nodes; t < graph->nodes + graph->node_count; t++) {
         if (!is_split_product(*t)) continue;
@@ -104,14 +104,13 @@ static void wait_for_event(Backend *backend, HostEvent *event) {
     else host.ggml.backend_event_synchronize(event);
 }
 
-void *create_backend(HostDevice *owner, const char *parameters) {
+void *create_backend(HostDevice *owner, const char *) {
     static u8 guid[16] = {0x6b, 0x69, 0x6c, 0x6e, 0x3d, 0x91, 0x47, 0xe2,
                           0xa8, 0x5c, 0x0f, 0xb7, 0x24, 0xd6, 0x79, 0x13};
-    (void)parameters;
     Backend *backend = NEW(Backend);
     if (!backend || !port_open(&backend->port, owner->device)) {
         free(backend);
-        return NULL;
+        return nullptr;
     }
     backend->owner = owner;
     SET_SLOT(backend->table, BACKEND_GUID, guid);

@@ -17,14 +17,14 @@ static void log_to_host(LogLevel level, const char *line) {
                            "kiln: %s\n", line);
 }
 
-// Into consecutive pointers. Returns the first name that is missing, or NULL.
+// Into consecutive pointers. Returns the first name that is missing, or nullptr.
 static const char *find_all(Symbols symbols, const char *names, void *functions) {
     for (char *slot = functions; *names; names += strlen(names) + 1, slot += sizeof(void *)) {
         void *function = symbols.find(symbols.library, names);
         if (!function) return names;
         memcpy(slot, &function, sizeof function);
     }
-    return NULL;
+    return nullptr;
 }
 
 // The host accepts only its own number.

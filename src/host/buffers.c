@@ -11,7 +11,7 @@
 static Buffer *own_buffer(void *host_buffer) { return context_of(host_buffer); }
 static void free_buffer(void *host_buffer) { buffer_destroy(context_of(host_buffer)); }
 
-void *fictitious_base(void) {
+void *fictitious_base() {
     return (void *)BASE; // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -28,13 +28,13 @@ static Buffer *refreshed(void *host_buffer) {
 
 static void device_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
     OBSERVE_COPY(own_buffer(host_buffer)->heap, "write", tensor, size);
-    buffer_write(refreshed(host_buffer), NULL, offset_of(tensor) + offset, data, size);
+    buffer_write(refreshed(host_buffer), nullptr, offset_of(tensor) + offset, data, size);
 }
 
 Buffer *buffer_of(const HostTensor *tensor) {
     Table *host_buffer = tensor->view_of ? tensor->view_of->buffer : tensor->buffer;
     return host_buffer && host_buffer->words[host.slots[BUFFER_WRITE]] == (void *)device_write ? refreshed(host_buffer)
-                                                                                               : NULL;
+                                                                                               : nullptr;
 }
 
 u64 offset_of(const HostTensor *tensor) { return (uintptr_t)tensor->data - BASE; }
@@ -45,7 +45,7 @@ static void device_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t 
 }
 
 void read_or_spoil(Buffer *buffer, u64 offset, void *data, u64 size) {
-    if (!buffer_read(buffer, NULL, offset, data, size) || buffer->heap->failed) spoil(data, size);
+    if (!buffer_read(buffer, nullptr, offset, data, size) || buffer->heap->failed) spoil(data, size);
 }
 
 static void device_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
@@ -56,7 +56,7 @@ static void device_read(void *host_buffer, const HostTensor *tensor, void *data,
 // `-sm tensor` gives a device a piece of each row of a matrix. Gathered, they take one upload.
 static void device_write_rows(void *host_buffer, HostTensor *tensor, const char *data, size_t offset, size_t size,
                               size_t rows, size_t stride, size_t data_stride) {
-    char *gathered = stride == size ? allocate_zeroed(rows, size) : NULL;
+    char *gathered = stride == size ? allocate_zeroed(rows, size) : nullptr;
     for (size_t i = 0; i < rows; i++)
         if (gathered) memcpy(gathered + i * size, data + i * data_stride, size);
         else device_write(host_buffer, tensor, data + i * data_stride, offset + i * stride, size);
@@ -77,13 +77,13 @@ static bool device_copy(void *host_buffer, const HostTensor *from, HostTensor *t
     if (!source || source->heap != target->heap) return false;
     const u64 size = host.ggml.nbytes(from);
     OBSERVE_COPY(target->heap, "copy", to, size);
-    if (size) buffer_copy(target, NULL, offset_of(to), source, offset_of(from), size);
+    if (size) buffer_copy(target, nullptr, offset_of(to), source, offset_of(from), size);
     return true;
 }
 
 static void device_clear(void *host_buffer, u8 value) {
     Buffer *buffer = context_of(host_buffer);
-    OBSERVE_COPY(buffer->heap, "clear", NULL, buffer->memory.size);
+    OBSERVE_COPY(buffer->heap, "clear", nullptr, buffer->memory.size);
     buffer_fill(buffer, 0, value, buffer->memory.size);
 }
 
@@ -93,18 +93,15 @@ static void *pinned_base(void *host_buffer) {
     return start + -(uintptr_t)start % BUFFER_ALIGNMENT;
 }
 
-static void pinned_fill(void *host_buffer, HostTensor *tensor, u8 value, size_t offset, size_t size) {
-    (void)host_buffer;
+static void pinned_fill(void *, HostTensor *tensor, u8 value, size_t offset, size_t size) {
     memset((char *)tensor->data + offset, value, size);
 }
 
-static void pinned_write(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
-    (void)host_buffer;
+static void pinned_write(void *, HostTensor *tensor, const void *data, size_t offset, size_t size) {
     memcpy((char *)tensor->data + offset, data, size);
 }
 
-static void pinned_read(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
-    (void)host_buffer;
+static void pinned_read(void *, const HostTensor *tensor, void *data, size_t offset, size_t size) {
     memcpy(data, (char *)tensor->data + offset, size);
 }
 
@@ -117,22 +114,22 @@ static void *allocate_buffer(BufferType *type, size_t size) {
     Buffer *buffer =
         buffer_create(&type->device->heap, type->pinned ? larger(size, size + BUFFER_ALIGNMENT) : size, type->pinned);
     if (!buffer)
-        return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : NULL;
-    Table table = {0};
+        return type->pinned ? host.ggml.backend_buft_alloc_buffer(host.ggml.backend_cpu_buffer_type(), size) : nullptr;
+    Table table = {};
     SET_SLOT(table, BUFFER_FREE, free_buffer);
     SET_SLOT(table, BUFFER_BASE, type->pinned ? (void *)pinned_base : (void *)fictitious_base);
     SET_SLOT(table, BUFFER_FILL, type->pinned ? pinned_fill : device_fill);
     SET_SLOT(table, BUFFER_WRITE, type->pinned ? pinned_write : device_write);
     SET_SLOT(table, BUFFER_READ, type->pinned ? pinned_read : device_read);
-    SET_SLOT(table, BUFFER_WRITE_ROWS, type->pinned ? NULL : device_write_rows);
-    SET_SLOT(table, BUFFER_READ_ROWS, type->pinned ? NULL : device_read_rows);
-    SET_SLOT(table, BUFFER_COPY, type->pinned ? NULL : device_copy);
+    SET_SLOT(table, BUFFER_WRITE_ROWS, type->pinned ? nullptr : device_write_rows);
+    SET_SLOT(table, BUFFER_READ_ROWS, type->pinned ? nullptr : device_read_rows);
+    SET_SLOT(table, BUFFER_COPY, type->pinned ? nullptr : device_copy);
     SET_SLOT(table, BUFFER_CLEAR, type->pinned ? pinned_clear : device_clear);
     return host.ggml.backend_buffer_init(type, table, buffer, size);
 }
 
 static const char *type_name(BufferType *type) { return type->pinned ? "KILN_Host" : type->device->name; }
-static size_t type_alignment(void) { return BUFFER_ALIGNMENT; }
+static size_t type_alignment() { return BUFFER_ALIGNMENT; }
 static size_t type_largest(BufferType *type) { return largest_buffer(type->device); }
 static bool type_is_host(BufferType *type) { return type->pinned; }
 

@@ -30,7 +30,7 @@ static void device_properties(HostDevice *object, HostDeviceProperties *properti
     *properties = (HostDeviceProperties){.name = device_name(object),
                                          .description = device_description(object),
                                          .type = device_type(object),
-                                         .id = *address ? address : NULL,
+                                         .id = *address ? address : nullptr,
                                          .async = true,
                                          .host_buffer = true,
                                          .events = true,
@@ -46,24 +46,23 @@ static bool supports_op(HostDevice *object, const HostTensor *tensor) {
 
 // Asked of ops whose weights are in host memory. A batch of tokens repays a matrix's copy. Gains and biases follow a
 // batch too, which would otherwise go to the host and back for them.
-static bool wants_op(HostDevice *object, const HostTensor *tensor) {
+static bool wants_op(HostDevice *, const HostTensor *tensor) {
     const char *op = host.ggml.op_name(tensor->op);
     const bool routed = !strcmp(op, "MUL_MAT_ID");
     const i64 *extent = tensor->extent, rows = extent[1] * extent[2] * extent[3];
-    (void)object;
     if (routed || !strcmp(op, "MUL_MAT")) return extent[routed ? 2 : 1] >= LEAST_OFFLOADED_TOKENS;
     return strcmp(op, "GET_ROWS") != 0 && rows >= LEAST_OFFLOADED_TOKENS && rows * extent[0] >= LEAST_OFFLOADED_VALUES;
 }
 
 static HostEvent *new_event(HostDevice *object) {
     Heap *heap = &object->device->heap;
-    HostEvent *event = heap_open(heap) ? NEW(HostEvent) : NULL;
+    HostEvent *event = heap_open(heap) ? NEW(HostEvent) : nullptr;
     if (event && (event->context = heap->driver->create_event(heap->adapter))) {
         event->device = object;
         return event;
     }
     free(event);
-    return NULL;
+    return nullptr;
 }
 
 static void free_event(HostDevice *object, HostEvent *event) {

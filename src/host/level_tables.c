@@ -52,7 +52,7 @@ static bool decode_entries(Format format, const HostTypeTraits *traits, u32 *wor
     const Recipe *recipe = &RECIPES[format];
     const BlockShape *shape = format_shape(format);
     if (traits->weights != shape->weights || traits->bytes != shape->bytes || !traits->to_float) return false;
-    _Alignas(16) u8 block[LARGEST_BLOCK] = {0};
+    alignas(16) u8 block[LARGEST_BLOCK] = {};
     for (size_t i = 0; i < COUNT_OF(recipe->factor); i++) block[recipe->factor[i].at] = recipe->factor[i].value;
     for (u32 entry = 0, n = 0; entry < recipe->entries; entry++) {
         float values[LARGEST_BLOCK];

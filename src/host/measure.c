@@ -21,7 +21,7 @@ static uintptr_t note_call(int index, const void *second) {
 #define EIGHT(ROW, n) ROW(n##0) ROW(n##1) ROW(n##2) ROW(n##3) ROW(n##4) ROW(n##5) ROW(n##6) ROW(n##7)
 #define IN_OCTAL(ROW) EIGHT(ROW, 00) EIGHT(ROW, 01) EIGHT(ROW, 02) EIGHT(ROW, 03)
 #define STUB(n)                                                                                                        \
-    static uintptr_t stub_##n(const void *self, const void *second) { return (void)self, note_call(n, second); }
+    static uintptr_t stub_##n(const void *, const void *second) { return note_call(n, second); }
 #define STUB_ADDRESS(n) (void *)stub_##n,
 IN_OCTAL(STUB)
 static Table stubs = {{IN_OCTAL(STUB_ADDRESS)}};
@@ -38,8 +38,8 @@ typedef void *(*Wrapper)(Word, Word, Word, Word, Word, Word, Word);
 #define CALL_WITH(a, b, c, d, ...) wrapper((Word)(a), (Word)(b), (Word)(c), (Word)(d), __VA_ARGS__)
 
 static void *call_wrapper(Slot slot, Wrapper wrapper, const Props *props) {
-    u64 out[32] = {0};
-    HostEvent event = {&stubs, NULL};
+    u64 out[32] = {};
+    HostEvent event = {&stubs, nullptr};
     switch (slot) {
     case TYPE_ALLOCATE: return CALL_WITH(&stubs, 4, 0, 0, 0, 0, 0);
     case DEVICE_FREE_EVENT:
@@ -75,37 +75,37 @@ static const char *measure_slots(Symbols symbols, const Props *props) {
     static const char *const WRAPPERS[SLOT_COUNT] = {NEWER_HOST_SLOTS(WRAPPER_NAME) HOST_SLOTS(WRAPPER_NAME)};
     for (Slot slot = 0; slot < SLOT_COUNT; slot++) {
         const Wrapper wrapper = (Wrapper)symbols.find(symbols.library, WRAPPERS[slot]);
-        called = -1, second_argument = NULL;
-        const void *result = wrapper ? call_wrapper(slot, wrapper, props) : NULL;
+        called = -1, second_argument = nullptr;
+        const void *result = wrapper ? call_wrapper(slot, wrapper, props) : nullptr;
         for (int i = 0; called < 0 && i < TABLE_WORDS; i++)
             if (result == stubs.words[i]) called = i;
         const bool found = called >= 0 && (!takes_a_tensor(slot) || second_argument == props->tensor);
         if (!found && slot > BUFFER_READ_ROWS) return WRAPPERS[slot];
         host.slots[slot] = (u8)(found ? called : TABLE_WORDS - 1);
     }
-    return NULL;
+    return nullptr;
 }
 
 // The host copies as much of the table as it has entries, and stores the type, the context and the size after it.
-static void *measure_buffer(void) {
+static void *measure_buffer() {
     void *type = host.ggml.backend_cpu_buffer_type(),
          **buffer = host.ggml.backend_buffer_init(type, stubs, &host, PROBE_SIZE);
     u8 word = 0;
     while (word < TABLE_WORDS && buffer[word] == stubs.words[word]) word++;
     host.buffer_type_word = word;
     return buffer[word] == type && buffer[word + 1] == &host && (uintptr_t)buffer[word + 2] == PROBE_SIZE ? buffer
-                                                                                                          : NULL;
+                                                                                                          : nullptr;
 }
 
 // The struct may grow at its end. If it has grown, one of the host's own devices must show that nothing moved.
-static bool knows_properties(void) {
+static bool knows_properties() {
     RoomyProperties sample;
     memset(&sample, 0xff, sizeof sample);
     host.ggml.backend_dev_get_props(&stubs, &sample.known);
     if (!sample.bytes[sizeof sample.known - 1] && sample.bytes[sizeof sample.known]) return true;
     for (size_t i = host.has_registry ? host.registry.backend_reg_count() : 0; i-- > 0;) {
         void *registry = host.registry.backend_reg_get(i);
-        void *device = host.ggml.backend_reg_dev_count(registry) ? host.ggml.backend_reg_dev_get(registry, 0) : NULL;
+        void *device = host.ggml.backend_reg_dev_count(registry) ? host.ggml.backend_reg_dev_get(registry, 0) : nullptr;
         size_t available, total = 0;
         if (device) host.ggml.backend_dev_memory(device, &available, &total);
         if (!total) continue;
@@ -150,7 +150,7 @@ const char *host_measure(Symbols symbols) {
     const size_t object_header = 32;
     if (host.ggml.tensor_overhead() != sizeof(HostTensor) + object_header) return "the size of its tensors";
     if (!knows_properties()) return "the layout of its device properties";
-    void *context = host.ggml.init((HostContextParameters){KIB(16), NULL, true});
+    void *context = host.ggml.init((HostContextParameters){KIB(16), nullptr, true});
     if (!context) return "its memory allocator";
     const char *fault = measure_in(context, symbols);
     host.ggml.free(context);

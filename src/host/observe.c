@@ -24,7 +24,7 @@ TraceEvent observe_copy(const Heap *heap, const char *call, const HostTensor *te
     return (TraceEvent){.kind = TRACE_COPY,
                         .device = heap->adapter->label,
                         .ops = call,
-                        .tensor = tensor ? tensor->name : NULL,
+                        .tensor = tensor ? tensor->name : nullptr,
                         .bytes = bytes,
                         .started = trace_now()};
 }

@@ -7,9 +7,9 @@
 
 TraceEvent observe_copy(const Heap *heap, const char *call, const HostTensor *tensor, u64 bytes);
 
-// Times the rest of the enclosing block. The tensor may be NULL.
+// Times the rest of the enclosing block. The tensor may be nullptr.
 #define OBSERVE_COPY(heap, call, tensor, bytes)                                                                        \
-    __attribute__((cleanup(trace_call), unused)) TraceEvent observed = observe_copy(heap, call, tensor, bytes)
+    [[gnu::cleanup(trace_call), maybe_unused]] TraceEvent observed = observe_copy(heap, call, tensor, bytes)
 
 void log_graph(const Heap *heap, const HostGraph *graph);
 

@@ -13,11 +13,11 @@ typedef struct {
 static Mutex mutex = MUTEX_INITIALIZER;
 static LIST(Entry) entries;
 
-// NULL if it has none.
+// nullptr if it has none.
 static Entry *last_entry_of(const void *key) {
     for (size_t i = entries.count; i-- > 0;)
         if (entries.items[i].stream == key || entries.items[i].event == key) return &entries.items[i];
-    return NULL;
+    return nullptr;
 }
 
 static void settle_up_to(const Entry *last, bool failed) {
@@ -33,7 +33,7 @@ static void settle_up_to(const Entry *last, bool failed) {
 
 bool reads_add(const void *stream, void *data, size_t size) {
     os_lock(&mutex);
-    const bool ok = APPEND(entries, ((Entry){stream, NULL, data, size}));
+    const bool ok = APPEND(entries, ((Entry){stream, nullptr, data, size}));
     os_unlock(&mutex);
     return ok;
 }
@@ -42,7 +42,7 @@ void reads_mark(const void *stream, const void *event) {
     os_lock(&mutex);
     Entry *old = last_entry_of(event);
     if (old) memmove(old, old + 1, (size_t)(entries.items + --entries.count - old) * sizeof *old);
-    if (last_entry_of(stream) && !APPEND(entries, ((Entry){stream, event, NULL, 0})))
+    if (last_entry_of(stream) && !APPEND(entries, ((Entry){stream, event, nullptr, 0})))
         settle_up_to(last_entry_of(stream), false);
     os_unlock(&mutex);
 }

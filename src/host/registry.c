@@ -7,18 +7,14 @@
 static Table registry;
 static HostDevice devices[MAX_DEVICES];
 
-static const char *registry_name(void) { return "Kiln"; }
+static const char *registry_name() { return "Kiln"; }
 static void *split_type_of(int device, const float *shares) { return split_type(&devices[device], shares); }
 
-static void *registry_function(Table *self, const char *name) {
-    (void)self;
-    return strcmp(name, "ggml_backend_split_buffer_type") ? NULL : (void *)split_type_of;
+static void *registry_function(Table *, const char *name) {
+    return strcmp(name, "ggml_backend_split_buffer_type") ? nullptr : (void *)split_type_of;
 }
 
-static HostDevice *registry_device(Table *self, size_t index) {
-    (void)self;
-    return index < device_count() ? &devices[index] : NULL;
-}
+static HostDevice *registry_device(Table *, size_t index) { return index < device_count() ? &devices[index] : nullptr; }
 
 static bool start(Symbols symbols) {
     if (!host_bind(symbols)) return false;
@@ -45,5 +41,5 @@ Table *host_registry(Symbols symbols) {
     tried = true;
     if (started && device_count()) take_over(&registry);
     os_unlock(&mutex);
-    return started ? &registry : NULL;
+    return started ? &registry : nullptr;
 }

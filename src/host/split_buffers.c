@@ -40,11 +40,12 @@ static void free_split(void *host_buffer) {
 }
 
 static bool place_slice(SplitBuffer *b, size_t d, u64 bytes, Slice *slice) {
-    __typeof__(*b->on) *on = &b->on[d];
+    typeof(*b->on) *on = &b->on[d];
     if (on->used + bytes > on->size) {
         const double share = b->type->ends[d] - (d ? b->type->ends[d - 1] : 0);
         const u64 size = larger(bytes, smaller((u64)(share * (double)b->unplaced), largest_buffer(device_at(d))));
-        Buffer *slab = RESERVE(on->slabs, on->slabs.count + 1) ? buffer_create(&device_at(d)->heap, size, false) : NULL;
+        Buffer *slab =
+            RESERVE(on->slabs, on->slabs.count + 1) ? buffer_create(&device_at(d)->heap, size, false) : nullptr;
         if (!slab) return false;
         slab->use = USE_WEIGHTS;
         on->slabs.items[on->slabs.count++] = slab, on->used = 0, on->size = size;
@@ -59,7 +60,7 @@ static i32 place_tensor(void *host_buffer, HostTensor *tensor) {
     SplitBuffer *b = context_of(host_buffer);
     const u64 bytes = host.ggml.nbytes(tensor);
     if (tensor->view_of || !bytes) return HOST_STATUS_SUCCESS;
-    SplitMatrix *matrix = RESERVE(b->matrices, b->matrices.count + 1) ? NEW(SplitMatrix) : NULL;
+    SplitMatrix *matrix = RESERVE(b->matrices, b->matrices.count + 1) ? NEW(SplitMatrix) : nullptr;
     if (!matrix) return HOST_STATUS_NO_MEMORY;
     tensor->extra = b->matrices.items[b->matrices.count++] = matrix;
     const u64 rows = bytes / tensor->stride[1], bands = divide_up(rows, BAND_ROWS);
@@ -83,19 +84,17 @@ static void transfer(const HostTensor *tensor, const char *source, char *target,
         if (start >= end) continue;
         const u64 at = s->offset + start - s->first_row * row_bytes;
         OBSERVE_COPY(s->buffer->heap, source ? "write" : "read", tensor, end - start);
-        if (source) buffer_write(s->buffer, NULL, at, source + (start - from), end - start);
+        if (source) buffer_write(s->buffer, nullptr, at, source + (start - from), end - start);
         else read_or_spoil(s->buffer, at, target + (start - from), end - start);
     }
 }
 
-static void write_split(void *host_buffer, HostTensor *tensor, const void *data, size_t offset, size_t size) {
-    (void)host_buffer;
-    transfer(tensor, data, NULL, offset, size);
+static void write_split(void *, HostTensor *tensor, const void *data, size_t offset, size_t size) {
+    transfer(tensor, data, nullptr, offset, size);
 }
 
-static void read_split(void *host_buffer, const HostTensor *tensor, void *data, size_t offset, size_t size) {
-    (void)host_buffer;
-    transfer(tensor, NULL, data, offset, size);
+static void read_split(void *, const HostTensor *tensor, void *data, size_t offset, size_t size) {
+    transfer(tensor, nullptr, data, offset, size);
 }
 
 static void clear_split(void *host_buffer, u8 value) {
@@ -107,10 +106,10 @@ static void clear_split(void *host_buffer, u8 value) {
 
 static void *allocate_split(SplitType *type, size_t size) {
     SplitBuffer *b = NEW(SplitBuffer);
-    if (!b) return NULL;
+    if (!b) return nullptr;
     b->type = type, b->unplaced = size;
     split_buffer_count++;
-    Table table = {0};
+    Table table = {};
     SET_SLOT(table, BUFFER_FREE, free_split);
     SET_SLOT(table, BUFFER_BASE, fictitious_base);
     SET_SLOT(table, BUFFER_PLACE, place_tensor);
@@ -121,16 +120,16 @@ static void *allocate_split(SplitType *type, size_t size) {
 }
 
 static const char *split_name(SplitType *type) { return type->name; }
-static size_t split_alignment(void) { return BUFFER_ALIGNMENT; }
+static size_t split_alignment() { return BUFFER_ALIGNMENT; }
 
 HostDevice *home_of_split_type(void *type) {
     return ((Table *)type)->words[host.slots[TYPE_ALLOCATE]] == (void *)allocate_split ? ((SplitType *)type)->home
-                                                                                       : NULL;
+                                                                                       : nullptr;
 }
 
 // By its buffer's type, since hosts also ask about tensors in empty buffers.
 bool is_split(const HostTensor *tensor) {
-    void **host_buffer = tensor ? whole(tensor)->buffer : NULL;
+    void **host_buffer = tensor ? whole(tensor)->buffer : nullptr;
     return host_buffer && home_of_split_type(host_buffer[host.buffer_type_word]);
 }
 
@@ -148,8 +147,8 @@ static bool find_shares(HostDevice *home, const float *shares, double *ends) {
 void *split_type(HostDevice *home, const float *shares) {
     static Mutex mutex = MUTEX_INITIALIZER;
     static LIST(SplitType *) types; // hosts compare them by address, and never free them
-    SplitType wanted = {.home = home}, *type = NULL;
-    if (!find_shares(home, shares, wanted.ends)) return NULL;
+    SplitType wanted = {.home = home}, *type = nullptr;
+    if (!find_shares(home, shares, wanted.ends)) return nullptr;
     snprintf(wanted.name, sizeof wanted.name, "%s_Split", home->device->name);
     SET_SLOT(wanted.table, TYPE_NAME, split_name);
     SET_SLOT(wanted.table, TYPE_ALLOCATE, allocate_split);

@@ -67,7 +67,7 @@ static void describe_view(const HostTensor *t, View *view) {
 
 // A copy and a row write also list the tensor that their result is a view of, which Kiln has as the result.
 static const HostTensor *source_of(const HostTensor *t, Op op, u32 i) {
-    return (op == OP_CPY && i == 1) || (op == OP_SET_ROWS && i == 2) ? NULL : t->sources[i];
+    return (op == OP_CPY && i == 1) || (op == OP_SET_ROWS && i == 2) ? nullptr : t->sources[i];
 }
 
 // A gate with one source takes the two halves of its rows.
@@ -123,7 +123,7 @@ static bool is_empty(const HostTensor *t) { return !t->extent[0] || !t->extent[1
 static bool writes_no_rows(const HostTensor *t) { return outer_op(t) == OP_SET_ROWS && is_empty(t->sources[0]); }
 
 const char *tensor_refusal(const HostTensor *tensor) {
-    if (outer_op(tensor) == IS_VIEW || writes_no_rows(tensor)) return NULL;
+    if (outer_op(tensor) == IS_VIEW || writes_no_rows(tensor)) return nullptr;
     Node node;
     const HostTensor *sources[MAX_SOURCES];
     describe_node(tensor, &node, sources);

@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 #include "host/abi.h"
 
-// Why Kiln declines the tensor's op, or NULL.
+// Why Kiln declines the tensor's op, or nullptr.
 const char *tensor_refusal(const HostTensor *tensor);
 
 typedef struct TensorEntry TensorEntry;

@@ -56,7 +56,7 @@ void disk_cache_write(Hash key, Binary binary) {
     static _Atomic u64 written;
     const char *folder = settings()->cache;
     char path[4096];
-    char *entry = entry_path(key, path, sizeof path) ? allocate_zeroed(binary.size + sizeof(Hash), 1) : NULL;
+    char *entry = entry_path(key, path, sizeof path) ? allocate_zeroed(binary.size + sizeof(Hash), 1) : nullptr;
     if (!entry) return;
     const u64 before = atomic_fetch_add(&written, binary.size);
     if (!before || before / TRIM_INTERVAL != (before + binary.size) / TRIM_INTERVAL)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 FormatSet block_formats_of(const Variant *variant) {
-    FormatSet formats = {0};
+    FormatSet formats = {};
     for (const Constant *c = variant->constants; c < variant->constants + variant->count; c++)
         if (strstr(c->name, "FORMAT") && c->value < FORMAT_COUNT) formats.has[c->value] = is_block_format(c->value);
     return formats;

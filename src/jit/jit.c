@@ -31,21 +31,21 @@ const Program *jit_request(Jit *jit, const Variant *variant) {
     if (known) return &(*known)->program;
 
     JitEntry *entry = NEW(JitEntry);
-    if (!entry) return NULL;
+    if (!entry) return nullptr;
     *entry = (JitEntry){.key = key, .variant = *variant, .program.name = variant->kernel};
     if (RESERVE(jit->pending, jit->pending.count + 1) && tsearch(entry, &jit->entries, compare_keys)) {
         jit->pending.items[jit->pending.count++] = entry;
         return &entry->program;
     }
     free(entry);
-    return NULL;
+    return nullptr;
 }
 
 // Names the device and its compiler too, so that the text alone decides the binary. The caller frees it.
 static char *variant_source(const Adapter *adapter, const Variant *variant, size_t *size) {
-    char *source = NULL;
+    char *source = nullptr;
     FILE *out = open_memstream(&source, size);
-    if (!out) return NULL;
+    if (!out) return nullptr;
     const Constant device[] = {{"PTX", adapter->ptx},
                                {"AMD", adapter->amd},
                                {"SUBGROUPS", adapter->subgroups},
@@ -65,7 +65,7 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
     const bool written = write_kernel_source(out, variant);
     if (!fclose(out) && written) return source;
     free(source);
-    return NULL;
+    return nullptr;
 }
 
 typedef struct {
@@ -76,12 +76,12 @@ typedef struct {
 
 static bool load_program(Batch *batch, const char *source, Hash key, Program *program) {
     Adapter *adapter = batch->jit->adapter;
-    Binary binary = {0};
+    Binary binary = {};
     bool loaded = disk_cache_read(key, &binary) && adapter->driver->load(adapter, binary, program);
     free(binary.bytes);
     if (loaded) return true;
 
-    binary = (Binary){0};
+    binary = (Binary){};
     batch->compiled++;
     if (adapter->driver->compile(adapter, program->name, source, &binary)) {
         loaded = adapter->driver->load(adapter, binary, program);
@@ -97,7 +97,7 @@ static bool load_program(Batch *batch, const char *source, Hash key, Program *pr
 // False if the entry has failed a trial in an earlier process.
 static bool recall_trial(const Adapter *adapter, JitEntry *entry, Hash source_key) {
     entry->verdict_key = hash_bytes(&source_key, sizeof source_key, tier_of(adapter));
-    Binary verdict = {0};
+    Binary verdict = {};
     if (!adapter->on_trial || tier_of(adapter) == TIER_BASELINE || !disk_cache_read(entry->verdict_key, &verdict))
         return true;
     entry->passed = *(u8 *)verdict.bytes;
@@ -127,7 +127,7 @@ static void build_entry(void *context, size_t i) {
     if (batch->failed) return;
     size_t size;
     char *source = variant_source(batch->jit->adapter, &entry->variant, &size);
-    const Hash key = source ? hash_bytes(source, size, 0) : (Hash){0};
+    const Hash key = source ? hash_bytes(source, size, 0) : (Hash){};
     entry->built =
         source && recall_trial(batch->jit->adapter, entry, key) && load_program(batch, source, key, &entry->program);
     if (!entry->built) batch->failed = true;

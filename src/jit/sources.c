@@ -15,7 +15,7 @@ static const SourceFile *find_file(const char *name, size_t length) {
             (own == length || file->path[own - length - 1] == '/'))
             return file;
     }
-    return NULL;
+    return nullptr;
 }
 
 // Includes are expanded whatever condition they stand under, so a file included under one is included nowhere else.

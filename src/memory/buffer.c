@@ -7,7 +7,7 @@
 #include "memory/upload.h"
 
 Buffer *buffer_create(Heap *heap, u64 size, bool pinned) {
-    Buffer *buffer = heap_open(heap) ? NEW(Buffer) : NULL;
+    Buffer *buffer = heap_open(heap) ? NEW(Buffer) : nullptr;
     if (buffer && heap_allocate(heap, size, pinned, "a buffer", &buffer->memory)) {
         buffer->heap = heap;
         os_lock(&heap->mutex);
@@ -16,7 +16,7 @@ Buffer *buffer_create(Heap *heap, u64 size, bool pinned) {
         return buffer;
     }
     free(buffer);
-    return NULL;
+    return nullptr;
 }
 
 void buffer_destroy(Buffer *buffer) {
@@ -39,7 +39,7 @@ bool buffer_reserve(Buffer **buffer, Heap *heap, u64 size, bool pinned) {
 
 // Every access passes here, with the lock held, so that it finds staged writes done and its range in ggml's layout.
 static bool make_plain(Buffer *buffer, u64 offset, u64 size) {
-    return staging_flush(buffer, NULL) && tiles_undo((Range){buffer, offset, offset + size});
+    return staging_flush(buffer, nullptr) && tiles_undo((Range){buffer, offset, offset + size});
 }
 
 static Queue *begin_access(Heap *heap, Queue *queue) {
@@ -55,7 +55,7 @@ static bool end_access(Heap *heap, Queue *queue, bool ok) {
 bool buffer_write(Buffer *buffer, Queue *queue, u64 offset, const void *data, u64 size) {
     Heap *heap = buffer->heap;
     Queue *used = begin_access(heap, queue);
-    if (!queue && staging_take(buffer, offset, data, size)) return end_access(heap, NULL, true);
+    if (!queue && staging_take(buffer, offset, data, size)) return end_access(heap, nullptr, true);
     return end_access(heap, used,
                       make_plain(buffer, offset, size) &&
                           upload(heap, used, &buffer->memory, offset, data, size, !queue));
@@ -83,7 +83,7 @@ bool buffer_copy(Buffer *to, Queue *queue, u64 to_offset, Buffer *from, u64 from
 
 bool buffer_fill(Buffer *buffer, u64 offset, u8 value, u64 size) {
     Heap *heap = buffer->heap;
-    Queue *used = begin_access(heap, NULL);
+    Queue *used = begin_access(heap, nullptr);
     return end_access(
         heap, used, make_plain(buffer, offset, size) && heap->driver->fill(used, &buffer->memory, offset, value, size));
 }

@@ -22,7 +22,7 @@ static struct {
     Condition work;
 } crew = {.caller = MUTEX_INITIALIZER, .bed = MUTEX_INITIALIZER, .work = CONDITION_INITIALIZER};
 
-static bool copy_a_piece(void) {
+static bool copy_a_piece() {
     u64 left = crew.unclaimed;
     while (left && !atomic_compare_exchange_weak(&crew.unclaimed, &left, left - 1)) continue;
     if (!left) return false;
@@ -32,7 +32,7 @@ static bool copy_a_piece(void) {
     return true;
 }
 
-static bool sleep_until_needed(void) {
+static bool sleep_until_needed() {
     os_lock(&crew.bed);
     crew.sleepers++;
     const bool needed = crew.unclaimed || os_wait(&crew.work, &crew.bed, IDLE_SECONDS);
@@ -41,7 +41,7 @@ static bool sleep_until_needed(void) {
     return needed;
 }
 
-static void add_helper(void);
+static void add_helper();
 
 static void *help(void *unused) {
     add_helper(); // each starts the next, which spares the caller
@@ -53,7 +53,7 @@ static void *help(void *unused) {
     return unused;
 }
 
-static void add_helper(void) {
+static void add_helper() {
     static _Atomic u64 processors;
     if (!processors) processors = os_processors();
     u32 count = crew.helpers;

@@ -28,7 +28,7 @@ bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memor
     const bool fits = atomic_fetch_add(&heap->allocated, counted) + counted <= adapter->memory || pinned;
     if (fits && heap->driver->allocate(adapter, size + PADDING, pinned, memory)) return true;
     atomic_fetch_sub(&heap->allocated, counted);
-    *memory = (Memory){0};
+    *memory = (Memory){};
     const double mib = (double)size / MIB(1);
     if (pinned)
         return log_error("cannot pin %.1f MiB of host memory for %s; close other programs, or use a smaller batch", mib,
@@ -43,5 +43,5 @@ bool heap_allocate(Heap *heap, u64 size, bool pinned, const char *purpose, Memor
 void heap_release(Heap *heap, Memory *memory) {
     if (!memory->host) atomic_fetch_sub(&heap->allocated, memory->size);
     if (memory->size) heap->driver->release(heap->adapter, memory);
-    *memory = (Memory){0};
+    *memory = (Memory){};
 }

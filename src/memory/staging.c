@@ -26,7 +26,7 @@ void staging_destroy(Buffer *buffer) {
     if (s->uploaded) buffer->heap->driver->destroy_event(s->uploaded);
     heap_release(buffer->heap, &s->pinned);
     free(s);
-    buffer->staging = NULL;
+    buffer->staging = nullptr;
 }
 
 static Staging *staging_of(Buffer *buffer) {
@@ -66,7 +66,7 @@ static bool scatter(Buffer *buffer, Queue *queue) {
     Heap *heap = buffer->heap;
     Draft draft;
     draft_start(&draft, "scatter");
-    ScatterArgs args = {0};
+    ScatterArgs args = {};
     Grid grid = {.threads = SCATTER_THREADS};
     for (size_t i = 0; i < s->count; i++) {
         args.pieces[i] =

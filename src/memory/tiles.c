@@ -35,7 +35,7 @@ static Span regions_in(Range range) {
 
 // Puts one region, or none, in the span's place.
 static bool replace_regions(Buffer *buffer, Span span, const Region *region) {
-    const size_t added = region != NULL, later = buffer->regions.count - span.end;
+    const size_t added = region != nullptr, later = buffer->regions.count - span.end;
     if (!RESERVE(buffer->regions, span.first + added + later)) return false;
     memmove(buffer->regions.items + span.first + added, buffer->regions.items + span.end, later * sizeof(Region));
     if (region) buffer->regions.items[span.first] = *region;
@@ -104,7 +104,7 @@ bool tiles_undo(Range range) {
     const Span span = regions_in(range);
     if (!convert(buffer, span, false)) return false;
     for (size_t i = span.end; i-- > span.first;)
-        if (buffer->regions.items[i].state == REGION_WANTED) replace_regions(buffer, (Span){i, i + 1}, NULL);
+        if (buffer->regions.items[i].state == REGION_WANTED) replace_regions(buffer, (Span){i, i + 1}, nullptr);
     return true;
 }
 

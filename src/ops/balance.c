@@ -16,7 +16,7 @@ static const char *refusal(const Node *node) {
     if (!has_extents(&node->result, STREAMS, STREAMS, tokens, 1) || !has_extents(&s[LOGITS], length, tokens, 1, 1) ||
         !has_extents(&s[BIASES], length, 1, 1, 1) || s[SCALES].extent[0] <= MIXTURE_RUN || view_rows(&s[SCALES]) != 1)
         return "its shapes are not those of four streams";
-    return node->parameters[ROUNDS] < 1 ? "it has no iterations" : NULL;
+    return node->parameters[ROUNDS] < 1 ? "it has no iterations" : nullptr;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

@@ -40,9 +40,9 @@ typedef struct {
 static inline void start_launch(Builder *b, const char *kernel) { draft_start(&b->draft, kernel); }
 static inline void constant(Builder *b, const char *name, u64 value) { define(&b->draft, name, value); }
 
-// NULL if the chain is shorter.
+// nullptr if the chain is shorter.
 static inline const Node *chain_node(const Builder *b, const Chain *chain, u32 i) {
-    return i < chain->count ? &b->nodes[chain->nodes[i]] : NULL;
+    return i < chain->count ? &b->nodes[chain->nodes[i]] : nullptr;
 }
 
 // Zero for an absent view.
@@ -59,7 +59,7 @@ View temporary(Builder *b, u64 bytes);
 // The launch being drafted reads this before it awaits its predecessor.
 void reads_early(Builder *b, const View *view);
 
-// The same for several, which may be NULL. False if that would hold the launch back, or if one is a result of this
+// The same for several, which may be nullptr. False if that would hold the launch back, or if one is a result of this
 // graph: its address is reused, so a unit's cache may hold what was there before.
 bool reads_all_early(Builder *b, const View *const *views, size_t count);
 

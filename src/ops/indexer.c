@@ -21,7 +21,7 @@ static const char *refusal(const Node *node) {
     if (!has_extents(&s[KEYS], q[0], 1, keys, q[3]) || !has_extents(&s[WEIGHTS], q[1], q[2], 1, q[3]) ||
         !has_extents(&s[MASK], keys, q[2], 1, masks) || !masks || !has_extents(&node->result, keys, q[2], 1, q[3]))
         return "it has unexpected shapes";
-    return work_groups(&node->result, MOST_LANE_KEYS) > INT32_MAX ? "it needs 2^31 work-groups or more" : NULL;
+    return work_groups(&node->result, MOST_LANE_KEYS) > INT32_MAX ? "it needs 2^31 work-groups or more" : nullptr;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

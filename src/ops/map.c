@@ -22,7 +22,7 @@ static const char *step_refusal(const Node *node) {
         (y->format && !is_float_format(y->format)))
         return "elementwise ops take floats";
     if (node->op == OP_ADD_ID && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
-    return same_extents(x, &node->result) ? NULL : "its result has an unexpected shape";
+    return same_extents(x, &node->result) ? nullptr : "its result has an unexpected shape";
 }
 
 static const char *refusal(const Node *node) {
@@ -31,12 +31,12 @@ static const char *refusal(const Node *node) {
     if (indices && indices != FORMAT_I32 && indices != FORMAT_I64) return "its indices are not integers";
     if (from == to)
         return moves_as_bits(&node->sources[0]) && moves_as_bits(&node->result)
-                   ? NULL
+                   ? nullptr
                    : "its elements are wider than 32 bits, and its rows are not dense or exceed 4 GiB";
     if (from == FORMAT_I32 || to == FORMAT_I32)
-        return from == FORMAT_F32 || to == FORMAT_F32 ? NULL : "I32 converts only to and from F32";
+        return from == FORMAT_F32 || to == FORMAT_F32 ? nullptr : "I32 converts only to and from F32";
     if (!is_readable(from) || !is_readable(to)) return "I8, I16 and I64 do not convert";
-    return is_float_format(to) || is_quantizable(to) ? NULL
+    return is_float_format(to) || is_quantizable(to) ? nullptr
                                                      : "no cache uses this format, and Kiln has no quantizer for it";
 }
 

@@ -11,7 +11,7 @@ enum { UNARY = 1, BINARY = 2, GATE = 2, PICKED = 3 };
 static const struct {
     const Family *family;
     u32 sources, parameters;
-} OPS[OP_COUNT] = {{NULL, 0, 0}, STEP_OPS(STEP_ROW) OTHER_OPS(OTHER_ROW)};
+} OPS[OP_COUNT] = {{nullptr, 0, 0}, STEP_OPS(STEP_ROW) OTHER_OPS(OTHER_ROW)};
 
 const Family *family_of(Op op) { return OPS[op].family; }
 
@@ -19,7 +19,7 @@ static inline const char *view_refusal(const View *view) {
     if ((view->extent[0] | view->extent[1] | view->extent[2] | view->extent[3]) > INT32_MAX)
         return "a dimension has 2^31 elements or more";
     return is_block_format(view->format) && !has_dense_rows(view) ? "the blocks of a quantized row are not adjacent"
-                                                                  : NULL;
+                                                                  : nullptr;
 }
 
 // Newer hosts give new meanings to sources and words that used to be empty.
@@ -28,7 +28,7 @@ const char *op_refusal(const Node *node) {
     if (node->source_count > OPS[node->op].sources) return "it has a source that Kiln does not know";
     for (u32 i = OPS[node->op].parameters; i < MAX_PARAMETERS; i++)
         if (node->parameters[i]) return "it has a parameter that Kiln does not know";
-    if (!view_elements(&node->result)) return NULL; // it is never computed
+    if (!view_elements(&node->result)) return nullptr; // it is never computed
     for (const View *source = node->sources; source < node->sources + node->source_count; source++)
         if (source->format && !view_elements(source) && node->op != OP_TOP_K_MASK) // whose lists may be
             return "one of its sources is empty";

@@ -4,7 +4,7 @@
 #include "ops/builder.h"
 
 typedef struct {
-    const char *(*refusal)(const Node *); // NULL if the node is accepted; must not look at buffers
+    const char *(*refusal)(const Node *); // nullptr if the node is accepted; must not look at buffers
     bool (*emit)(Builder *, const Fusion *);
 } Family;
 
@@ -14,7 +14,7 @@ extern const Family map_family, rows_family, sort_family, patch_family, gather_f
 
 const Family *family_of(Op op);
 
-// Why Kiln declines the node, or NULL.
+// Why Kiln declines the node, or nullptr.
 const char *op_refusal(const Node *node);
 
 bool emit_fusion(Builder *b, const Fusion *fusion);

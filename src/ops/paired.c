@@ -27,7 +27,7 @@ static const char *refusal(const Node *node) {
         (x != node->sources && view_elements(node->sources) != 1))
         return "it has unexpected shapes";
     if (view_rows(x) > INT32_MAX) return "it has 2^31 rows or more";
-    return counts && view_elements(x) > LARGEST_COUNT ? "it compares more than 2^24 values" : NULL;
+    return counts && view_elements(x) > LARGEST_COUNT ? "it compares more than 2^24 values" : nullptr;
 }
 
 static bool launch(Builder *b, const Node *node, const View *result) {

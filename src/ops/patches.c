@@ -24,9 +24,9 @@ static const char AXIS_LETTERS[] = "whdcn";
 static const Form IM2COL_1D = {PATCH_UNFOLD, 1, "wcn", "wcn", "cwn", 0, 2, 4, false}, FORMS[OP_COUNT] = {
     [OP_IM2COL]            = {PATCH_UNFOLD,      2, "whcn", "whcn", "cwhn", 0,       2,       4,       false},
     [OP_IM2COL_3D]         = {PATCH_UNFOLD,      3, "whdc", "whdc", "cwhd", 0,       3,       6,       false},
-    [OP_COL2IM_1D]         = {PATCH_FOLD,        1, NULL,   "cw",   "wc",   0,       2,       NO_WORD, true},
-    [OP_POOL_1D]           = {PATCH_INSIDE_MEAN, 1, NULL,   "whcn", "whcn", 2,       3,       NO_WORD, false},
-    [OP_POOL_2D]           = {PATCH_MEAN,        2, NULL,   "whcn", "whcn", 3,       5,       NO_WORD, false},
+    [OP_COL2IM_1D]         = {PATCH_FOLD,        1, nullptr,   "cw",   "wc",   0,       2,       NO_WORD, true},
+    [OP_POOL_1D]           = {PATCH_INSIDE_MEAN, 1, nullptr,   "whcn", "whcn", 2,       3,       NO_WORD, false},
+    [OP_POOL_2D]           = {PATCH_MEAN,        2, nullptr,   "whcn", "whcn", 3,       5,       NO_WORD, false},
     [OP_SSM_CONV]          = {PATCH_DEPTHWISE,   1, "wc",   "wcn",  "cwn",  NO_WORD, NO_WORD, NO_WORD, false},
     [OP_CONV_2D_DW]        = {PATCH_DEPTHWISE,   2, "whnc", "whcn", "whcn", 0,       2,       4,       false},
     [OP_CONV_2D]           = {PATCH_CONVOLVE,    2, "whcn", "whcn", "whcn", 0,       2,       4,       false},
@@ -102,7 +102,7 @@ static bool read_sweep(const Node *node, Sweep *s) {
     const bool weights_lead = form->weights && node->op != OP_SSM_CONV;
     s->image = &node->sources[weights_lead], s->weights = &node->sources[!weights_lead];
     PatchArgs *a = &s->args;
-    *a = (PatchArgs){0};
+    *a = (PatchArgs){};
     for (u32 d = 0; d < 3; d++) {
         a->step[d] = sweep_word(node, form, form->step, d, 1);
         a->pad[d] = sweep_word(node, form, form->pad, d, 0);
@@ -146,7 +146,7 @@ static const char *refusal(const Node *node) {
     for (int d = 0; d < 3; d++) expected &= has_expected_positions(&s, d);
     if (!expected || !has_expected_channels(&s)) return "its result has an unexpected shape";
     if (s.form.kind == PATCH_UNFOLD && !is_contiguous(&node->result)) return "its result is not contiguous";
-    return view_elements(&node->result) > UINT32_MAX - THREADS ? "it has 2^32 results or more" : NULL;
+    return view_elements(&node->result) > UINT32_MAX - THREADS ? "it has 2^32 results or more" : nullptr;
 }
 
 static bool is_short_convolution(const Node *node) {

@@ -21,7 +21,7 @@ static const char *refusal(const Node *node) {
         return "it has unexpected types or shapes";
     return larger(view_rows(result), s[PICKS].extent[0] * blocks->extent[0]) > INT32_MAX
                ? "it has 2^31 rows or more, or picks that many cells"
-               : NULL;
+               : nullptr;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

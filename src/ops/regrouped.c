@@ -17,7 +17,8 @@ static const char *group_norm_refusal(const Node *node) {
     const View *source = &node->sources[0];
     if (node->parameters[0] < 1 || !same_extents(source, &node->result)) return "it has unexpected shapes";
     if (!has_dense_planes(source) || !has_dense_planes(&node->result)) return "its groups are not contiguous";
-    return source->extent[0] * source->extent[1] * group_channels(node) > INT32_MAX ? "its groups are too large" : NULL;
+    return source->extent[0] * source->extent[1] * group_channels(node) > INT32_MAX ? "its groups are too large"
+                                                                                    : nullptr;
 }
 
 static const char *refusal(const Node *node) {
@@ -29,7 +30,8 @@ static const char *refusal(const Node *node) {
     if (node->op == OP_GROUP_NORM) return group_norm_refusal(node);
     if (!is_contiguous(result) || view_elements(result) != (node->op == OP_SUM ? 1 : view_rows(source)))
         return "its result has an unexpected shape";
-    return node->op == OP_ARGMAX && source->extent[0] > LONGEST_SEARCHED_ROW ? "its rows are longer than 2^24" : NULL;
+    return node->op == OP_ARGMAX && source->extent[0] > LONGEST_SEARCHED_ROW ? "its rows are longer than 2^24"
+                                                                             : nullptr;
 }
 
 static bool emit_sum(Builder *b, const Node *node) {

@@ -20,7 +20,7 @@ static const char *refusal(const Node *node) {
     if (mask->format && (!is_float_format(mask->format) || !has_dense_rows(mask)))
         return "its mask is not dense floats";
     if (sinks->format && (sinks->format != FORMAT_F32 || !has_dense_rows(sinks))) return "its sinks are not dense F32";
-    return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : NULL;
+    return view_rows(&node->result) > INT32_MAX ? "it has 2^31 rows or more" : nullptr;
 }
 
 // A few rows get many threads, for their latency. Among many, a thread takes as much of a row as it can hold.

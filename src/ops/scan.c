@@ -9,7 +9,7 @@
 static const char *refusal(const Node *node) {
     if (node->sources[0].format != FORMAT_F32 || node->result.format != FORMAT_F32) return "it takes F32";
     if (!same_extents(&node->sources[0], &node->result)) return "its result has an unexpected shape";
-    return node->result.extent[0] > LONGEST_ROW ? "its rows are longer than 2^24" : NULL;
+    return node->result.extent[0] > LONGEST_ROW ? "its rows are longer than 2^24" : nullptr;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {
@@ -21,7 +21,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
     const Grid grid = {.groups = view_rows(&node->result) * pieces,
                        .threads = threads,
                        .shared_bytes = (1 + rounds) * threads / 32 * sizeof(float)};
-    const View totals = pieces > 1 ? temporary(b, grid.groups * sizeof(float)) : (View){0};
+    const View totals = pieces > 1 ? temporary(b, grid.groups * sizeof(float)) : (View){};
     for (int only_totals = pieces > 1; only_totals >= 0; only_totals--) {
         start_launch(b, "scan");
         ScanArgs args = {.source = operand_of(b, &node->sources[0]),

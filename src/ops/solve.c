@@ -10,7 +10,7 @@ static const char *refusal(const Node *node) {
         return "it takes F32";
     View square = *sides;
     square.extent[0] = sides->extent[1];
-    return same_extents(matrix, &square) && same_extents(sides, &node->result) ? NULL : "it has unexpected shapes";
+    return same_extents(matrix, &square) && same_extents(sides, &node->result) ? nullptr : "it has unexpected shapes";
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

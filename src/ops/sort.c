@@ -15,7 +15,7 @@ static const char *refusal(const Node *node) {
     if ((u32)node->parameters[0] > 1) return "it has an order that Kiln does not know";
     View expected = *source;
     if (node->op == OP_TOP_K) expected.extent[0] = smaller(source->extent[0], result->extent[0]);
-    return same_extents(result, &expected) ? NULL : "its result has an unexpected shape";
+    return same_extents(result, &expected) ? nullptr : "its result has an unexpected shape";
 }
 
 // In each row, once its runs stand for so many values each.

@@ -35,7 +35,7 @@ static i32 step_back(const Grouping *g, i32 n, Op op, i32 *found) {
 
 static bool absorbs_hadamard(const Grouping *g, i32 hadamard, u64 size, i32 rope) {
     return hadamard == NO_NODE ||
-           mixes_in_registers(g->nodes[hadamard].result.extent[0], size, rope == NO_NODE ? NULL : &g->nodes[rope]);
+           mixes_in_registers(g->nodes[hadamard].result.extent[0], size, rope == NO_NODE ? nullptr : &g->nodes[rope]);
 }
 
 // The queries are the rope's result with heads and tokens exchanged, and its tokens dealt to the sequences.

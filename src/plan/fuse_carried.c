@@ -47,8 +47,7 @@ static void add_cache_access(const Grouping *g, i32 lookup, i32 write_back, u64 
     fusion->updated = cache;
 }
 
-static bool precedes_anchor(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
-    (void)g;
+static bool precedes_anchor(const Grouping *, const Chain *chain, const Node *step, const View *operand) {
     return step->op != OP_ADD_ID && operand->producer < chain->nodes[0];
 }
 

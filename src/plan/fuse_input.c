@@ -72,7 +72,7 @@ static bool find_gate(const Grouping *g, const View *view, Chain *chain) {
     const i32 sigmoid = absorbable(g, view, OP_SIGMOID);
     if (sigmoid == NO_NODE || !is_vector(&g->nodes[sigmoid].sources[0])) return false;
     const i32 copy = absorbable(g, &g->nodes[sigmoid].sources[0], OP_CONT);
-    const View *runs = copy == NO_NODE ? NULL : &g->nodes[copy].sources[0];
+    const View *runs = copy == NO_NODE ? nullptr : &g->nodes[copy].sources[0];
     if (runs && has_eights(runs) && view_rows(runs) == runs->extent[1] && runs->stride[1] <= UINT32_MAX)
         chain_add(chain, copy);
     chain_add(chain, sigmoid);
@@ -103,7 +103,7 @@ static void add_join(const Grouping *g, const View *view, u32 uses, i32 position
         !is_vector(&sources[0]) || !is_vector(&sources[1]) || !is_vector(&join->result))
         return;
     for (u32 side = 0; side < 2; side++) {
-        Chain norm = {0}, gate = {0};
+        Chain norm = {}, gate = {};
         const bool normed = find_inner_norm(g, &sources[side], &norm),
                    gated = join->op == OP_MUL && find_gate(g, &sources[!side], &gate);
         if ((!normed && !gated) || (normed && n - norm.nodes[0] > REACH) || (gated && n - gate.nodes[0] > REACH) ||

@@ -86,8 +86,7 @@ static bool is_slot(const View *view, const Node *slots, i32 producer, u64 slot)
     return view->producer == producer && same_view(view, &expected);
 }
 
-static bool follows_sum(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
-    (void)g, (void)chain;
+static bool follows_sum(const Grouping *, const Chain *, const Node *step, const View *operand) {
     return step->op != OP_ADD_ID && !operand_repeats(operand, &step->result);
 }
 
@@ -99,7 +98,7 @@ static void join_slots(const Grouping *g, Fusion *fusion, u32 *steps_left) {
     if (slots->kept || slots->uses != count || count < 2 || count > MAX_SLOTS || view_rows(&slots->result) != count ||
         is_copy(slots->op))
         return;
-    Chain adds = {0};
+    Chain adds = {};
     for (i32 n = slots->first_reader; adds.count + 1 < count; n = sole_reader(g, n)) {
         if (!is_free(g, n) || g->nodes[n].op != OP_ADD ||
             !is_slot(&g->nodes[n].sources[1], slots, end, adds.count + 1) ||
@@ -124,7 +123,7 @@ static i32 choose_position(const Grouping *g, const Fusion *fusion) {
 }
 
 bool fuse_products(Grouping *g, i32 n) {
-    Fusion fusion = {0};
+    Fusion fusion = {};
     u32 steps_left = MAX_STEPS;
     find_siblings(g, n, &fusion);
     for (u32 c = 0; c < fusion.count; c++) extend_chain(g, &fusion.after[c], &steps_left, suits_epilogue);

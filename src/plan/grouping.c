@@ -91,8 +91,7 @@ bool add_fusion(Grouping *g, const Fusion *fusion, i32 position) {
     return APPEND(g->fusions, *fusion);
 }
 
-static bool needs_no_index(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
-    (void)g, (void)chain, (void)operand;
+static bool needs_no_index(const Grouping *, const Chain *, const Node *step, const View *) {
     return step->op != OP_ADD_ID;
 }
 

@@ -101,7 +101,7 @@ static bool first_fit(Places *places, u64 start, i32 written, Place *place) {
 }
 
 static u64 assign_places(const Grouping *g, u64 start, Place *of_node) {
-    Places in_use = {0};
+    Places in_use = {};
     u64 end = start;
     for (i32 position = 0; end && position < g->count; position++) {
         const Fusion *fusion = &g->fusions.items[g->members[position].fusion];

@@ -75,7 +75,7 @@ static LaunchLabel describe_fusion(const Graph *graph, const Grouping *g, const 
         const Chain *chain = c < MAX_CHAINS ? &fusion->before[c] : &fusion->after[c - MAX_CHAINS];
         for (u32 i = 0; i < chain->count; i++) members[count++] = chain->nodes[i];
     }
-    LaunchLabel label = {0};
+    LaunchLabel label = {};
     for (size_t m = 0; m < count; m++) {
         const Node *node = &g->nodes[members[m]];
         join(label.ops, sizeof label.ops, op_name(node->op));
@@ -111,7 +111,7 @@ bool label_launches(Labels *labels, const Graph *graph, const Grouping *g, const
 
 void log_fusions(const LaunchLabel *labels, size_t count) {
     const LaunchLabel *kinds[MOST_LOGGED];
-    size_t repeats[MOST_LOGGED] = {0}, known = 0;
+    size_t repeats[MOST_LOGGED] = {}, known = 0;
     for (const LaunchLabel *label = labels; log_wants(LOG_INFO) && label < labels + count; label++) {
         size_t k = 0;
         while (k < known && (strcmp(kinds[k]->kernel, label->kernel) != 0 || strcmp(kinds[k]->ops, label->ops) != 0))

@@ -54,7 +54,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
                  .nodes = g->nodes,
                  .scratch = scratch,
                  .scratch_peak = moved_end};
-    Labels labels = {0};
+    Labels labels = {};
     const bool labelled = trace_is_on() || log_wants(LOG_INFO);
     const bool on_trial = b.adapter->on_trial && tier_of(b.adapter) != TIER_BASELINE;
     plan->parts.count = 0;
@@ -63,7 +63,7 @@ static u64 emit_launches(Plan *plan, const Graph *graph, const Grouping *g, Buff
         if (g->members[n].position != n) continue;
         const Fusion *fusion = &g->fusions.items[g->members[n].fusion];
         b.scratch_top = moved_end;
-        Part *part = on_trial ? &plan->parts.items[plan->parts.count++] : NULL;
+        Part *part = on_trial ? &plan->parts.items[plan->parts.count++] : nullptr;
         if (part) *part = (Part){.fusion = *fusion, .first = b.launches.count};
         ok = emit_fusion(&b, fusion) && note_writes(&b, g, fusion->before, fusion->chooses ? 1 : MAX_CHAINS, part) &&
              note_writes(&b, g, fusion->after, MAX_CHAINS, part) &&
@@ -104,7 +104,7 @@ static bool emit(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scra
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     const double start = os_seconds();
     const u64 traced_start = trace_now();
-    *plan = (Plan){0};
+    *plan = (Plan){};
     Grouping g = {.nodes = graph->nodes.items,
                   .count = (i32)graph->nodes.count,
                   .members = allocate_zeroed(graph->nodes.count, sizeof(Member))};
@@ -133,5 +133,5 @@ bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
 
 void plan_free(Plan *plan) {
     free(plan->launches), free(plan->labels), free(plan->buffers.items), free(plan->parts.items);
-    *plan = (Plan){0};
+    *plan = (Plan){};
 }

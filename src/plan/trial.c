@@ -158,7 +158,7 @@ static Op anchor_of(const Trial *t, const Part *part) {
 
 // Leaves right results in any case. An inconclusive trial counts for this process only.
 static bool try_part(Trial *t, const Part *part, Finding *finding) {
-    Copies copies[COUNT_OF(part->results)] = {0};
+    Copies copies[COUNT_OF(part->results)] = {};
     bool ok = save_results(t, part, copies, BEFORE) && run_baseline(t, part) &&
               save_results(t, part, copies, EXPECTED) && restore_results(t, part, copies, BEFORE) &&
               run_planned(t, part) && save_results(t, part, copies, ACTUAL);

@@ -45,15 +45,16 @@ double measure_upload_rate(Device *device, bool pinned) {
     const u64 bytes =
         smaller(device->adapter.is_cpu ? MIB(8) : MIB(128), device->adapter.largest_allocation / 2 / PASSES);
     Buffer *target = buffer_create(&device->heap, bytes, false);
-    Buffer *source = target && pinned ? buffer_create(&device->heap, PASSES * bytes, true) : NULL;
-    char *ordinary = target && !pinned ? allocate_zeroed(PASSES, bytes) : NULL;
+    Buffer *source = target && pinned ? buffer_create(&device->heap, PASSES * bytes, true) : nullptr;
+    char *ordinary = target && !pinned ? allocate_zeroed(PASSES, bytes) : nullptr;
     char *data = source ? source->memory.host : ordinary;
     bool ok = data;
     if (ok) memset(data, 0x5a, PASSES * bytes);
     double best = 0;
     for (int round = 0; ok && round < ROUNDS; round++) {
         const double start = os_seconds();
-        for (int pass = 0; ok && pass < PASSES; pass++) ok = buffer_write(target, NULL, 0, data + pass * bytes, bytes);
+        for (int pass = 0; ok && pass < PASSES; pass++)
+            ok = buffer_write(target, nullptr, 0, data + pass * bytes, bytes);
         const double rate = (double)(PASSES * bytes) / (os_seconds() - start);
         if (rate > best) best = rate;
     }

@@ -76,7 +76,7 @@ static void add_gpus(bool integrated) {
         }
 }
 
-static void select_default(void) {
+static void select_default() {
     add_gpus(false);
     add_gpus(true);
     if (count) return;
@@ -101,7 +101,7 @@ static bool select_item(const char *item) {
     const Found *f = found_by(d);
     bool matched = false;
     for (size_t i = 0; i < f->count; i++) {
-        if (by_index ? strtoull(which, NULL, 10) != i : f->adapters[i].is_cpu != cpus) continue;
+        if (by_index ? strtoull(which, nullptr, 10) != i : f->adapters[i].is_cpu != cpus) continue;
         add_device(&f->adapters[i]);
         matched = true;
     }
@@ -112,7 +112,7 @@ static bool select_item(const char *item) {
                item, DRIVERS[d]->name, DRIVERS[d]->name, f->count - 1);
 }
 
-static void select_devices(void) {
+static void select_devices() {
     const char *list = settings()->devices;
     char item[64];
     bool ok = true;
@@ -125,7 +125,7 @@ static void select_devices(void) {
             .kind = TRACE_DEVICE, .device = d->name, .ops = d->adapter.driver->name, .note = d->adapter.name});
 }
 
-size_t device_count(void) {
+size_t device_count() {
     static Once once = ONCE_INITIALIZER;
     os_once(&once, select_devices);
     return count;

@@ -13,7 +13,7 @@ typedef struct {
 } Device;
 
 // The first call looks for them, and logs one line if there are none.
-size_t device_count(void);
+size_t device_count();
 Device *device_at(size_t index);
 
 const char *device_tier(const Device *device);

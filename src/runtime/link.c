@@ -16,7 +16,7 @@ void port_close(Port *port) {
     stream_destroy(port->stream);
     if (port->event) port->device->heap.driver->destroy_event(port->event);
     if (port->relay) buffer_destroy(port->relay);
-    *port = (Port){0};
+    *port = (Port){};
 }
 
 bool port_failed(const Port *port) {
@@ -28,12 +28,13 @@ bool port_failed(const Port *port) {
 
 // Some boards offer a direct path that loses what is sent over it.
 static bool path_is_sound(Heap *from, Heap *to) {
-    u32 sent[1024], received[COUNT_OF(sent)] = {0};
+    u32 sent[1024], received[COUNT_OF(sent)] = {};
     for (u32 i = 0; i < COUNT_OF(sent); i++) sent[i] = (i + 1) * 0x9e3779b9u;
     Buffer *source = buffer_create(from, sizeof sent, false), *target = buffer_create(to, sizeof sent, false);
-    const bool sound = source && target && buffer_write(source, NULL, 0, sent, sizeof sent) &&
-                       buffer_fill(target, 0, 0, sizeof sent) && buffer_copy(target, NULL, 0, source, 0, sizeof sent) &&
-                       buffer_read(target, NULL, 0, received, sizeof sent) && !memcmp(sent, received, sizeof sent);
+    const bool sound = source && target && buffer_write(source, nullptr, 0, sent, sizeof sent) &&
+                       buffer_fill(target, 0, 0, sizeof sent) &&
+                       buffer_copy(target, nullptr, 0, source, 0, sizeof sent) &&
+                       buffer_read(target, nullptr, 0, received, sizeof sent) && !memcmp(sent, received, sizeof sent);
     if (source) buffer_destroy(source);
     if (target) buffer_destroy(target);
     return sound;
@@ -41,11 +42,13 @@ static bool path_is_sound(Heap *from, Heap *to) {
 
 static bool has_direct_path(Device *from, Device *to) {
     static Mutex mutex = MUTEX_INITIALIZER;
-    static struct { bool known, direct; } paths[MAX_DEVICES][MAX_DEVICES];
+    static struct {
+        bool known, direct;
+    } paths[MAX_DEVICES][MAX_DEVICES];
     const Driver *driver = from->heap.driver;
     if (from == to || driver != to->heap.driver || !driver->connect) return from == to;
     os_lock(&mutex);
-    __typeof__(**paths) *path = &paths[from - device_at(0)][to - device_at(0)];
+    typeof(**paths) *path = &paths[from - device_at(0)][to - device_at(0)];
     if (!path->known) {
         const bool offered = driver->connect(&from->adapter, &to->adapter);
         path->known = true, path->direct = offered && path_is_sound(&from->heap, &to->heap);

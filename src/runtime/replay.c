@@ -10,7 +10,7 @@
 static void clear_take(Take *take, const Driver *driver) {
     if (take->recording) driver->discard(take->recording);
     free(take->launches);
-    *take = (Take){0};
+    *take = (Take){};
 }
 
 void replayer_clear(Replayer *replayer, const Driver *driver) {

@@ -8,7 +8,7 @@
 
 typedef struct {
     Hash outline;
-    Recording *recording; // NULL for the first runs
+    Recording *recording; // nullptr for the first runs
     Launch *launches;     // as recorded
     u64 plan_id, last_use, direct_runs;
 } Take;

@@ -5,7 +5,7 @@
 
 // Contiguous rows.
 typedef struct {
-    Buffer *buffer; // NULL if the device has none
+    Buffer *buffer; // nullptr if the device has none
     u64 offset, first_row, rows;
 } Slice;
 

@@ -41,13 +41,13 @@ struct Stream {
 };
 
 Stream *stream_create(Device *device) {
-    Stream *stream = heap_open(&device->heap) ? NEW(Stream) : NULL;
+    Stream *stream = heap_open(&device->heap) ? NEW(Stream) : nullptr;
     if (stream && (stream->queue = device->heap.driver->create_queue(&device->adapter))) {
         stream->device = device, stream->scratch.heap = &device->heap;
         return stream;
     }
     free(stream);
-    return NULL;
+    return nullptr;
 }
 
 static void drop_plan(Stream *stream, CachedPlan *cached) {
@@ -82,7 +82,7 @@ void stream_finish(Stream *stream) {
     if (!stream->busy) return;
     const u64 started = trace_now();
     if (heap_check(heap, heap->driver->finish(stream->queue))) timeline_note_finish(&stream->replayer.timeline);
-    trace_span(TRACE_WAIT, stream->device->name, started, NULL);
+    trace_span(TRACE_WAIT, stream->device->name, started, nullptr);
     stream->busy = false;
 }
 
@@ -109,7 +109,7 @@ static CachedPlan *add_plan(Stream *stream, Hash key) {
                         .nodes = stream->graph.nodes.count,
                         .recurs = planned[0] == mark || planned[1] == mark};
     planned[1] = planned[0], planned[0] = mark;
-    if (!plan_build(&added.plan, &stream->graph, &stream->scratch, stream->queue)) return NULL;
+    if (!plan_build(&added.plan, &stream->graph, &stream->scratch, stream->queue)) return nullptr;
     follow_epoch(stream);
     while (stream->plans.count == MAX_PLANS ||
            (stream->plans.count && stream->cached_launches + added.plan.count > MAX_CACHED_LAUNCHES)) {
@@ -120,7 +120,7 @@ static CachedPlan *add_plan(Stream *stream, Hash key) {
     }
     if (!APPEND(stream->plans, added)) {
         plan_free(&added.plan);
-        return NULL;
+        return nullptr;
     }
     stream->cached_launches += added.plan.count;
     return &stream->plans.items[stream->plans.count - 1];
@@ -129,13 +129,13 @@ static CachedPlan *add_plan(Stream *stream, Hash key) {
 static CachedPlan *plan_with_uid(Stream *stream, u64 uid) {
     for (size_t i = stream->plans.count; uid && i-- > 0;)
         if (stream->plans.items[i].uid == uid) return &stream->plans.items[i];
-    return NULL;
+    return nullptr;
 }
 
 static CachedPlan *plan_with_key(Stream *stream, Hash key) {
     for (size_t i = stream->plans.count; i-- > 0;)
         if (same_hash(stream->plans.items[i].key, key)) return &stream->plans.items[i];
-    return NULL;
+    return nullptr;
 }
 
 static CachedPlan *plan_for_graph(Stream *stream) {
@@ -213,6 +213,6 @@ bool stream_compute(Stream *stream, u64 uid, bool (*describe)(void *, Graph *), 
     os_lock(&heap->mutex);
     const bool ok = compute(stream, uid, describe, context);
     os_unlock(&heap->mutex);
-    trace_span(TRACE_COMPUTE, stream->device->name, started, NULL);
+    trace_span(TRACE_COMPUTE, stream->device->name, started, nullptr);
     return ok;
 }

@@ -18,7 +18,7 @@ Crowd default_crowd(const Adapter *adapter) { return (Crowd){4, adapter->is_cpu 
 
 Crowd tuned_crowd(const Adapter *adapter) {
     Crowd crowd = default_crowd(adapter);
-    Binary saved = {0};
+    Binary saved = {};
     if (disk_cache_read(key_of(adapter), &saved) && saved.size == sizeof crowd)
         memcpy(&crowd, saved.bytes, sizeof crowd);
     free(saved.bytes);

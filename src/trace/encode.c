@@ -61,8 +61,7 @@ static char *csv_header(char *out) {
     return stpcpy(out, "\n");
 }
 
-static char *csv_line(char *out, const TraceEvent *event, u64 shown_from) {
-    (void)shown_from;
+static char *csv_line(char *out, const TraceEvent *event, u64) {
     out = stpcpy(out, TRACE_KIND_NAMES[event->kind]);
     for (size_t i = 0; i < TRACE_FIELD_COUNT; i++) out = put_field(stpcpy(out, ","), event, &TRACE_FIELDS[i], false);
     return stpcpy(out, "\n");
@@ -86,7 +85,7 @@ static char *chrome_line(char *out, const TraceEvent *event, u64 shown_from) {
     out = put_text(stpcpy(out, ",\"cat\":"), TRACE_KIND_NAMES[kind], true);
     out = put_text(stpcpy(out, ",\"ph\":"), kind == TRACE_DEVICE ? "M" : kind == TRACE_DECLINED ? "i" : "X", true);
     const bool on_device = kind == TRACE_DEVICE || kind == TRACE_LAUNCH;
-    const u64 process = on_device ? FIRST_DEVICE_PROCESS + strtoull(event->device + strlen("KILN"), NULL, 10) : 0;
+    const u64 process = on_device ? FIRST_DEVICE_PROCESS + strtoull(event->device + strlen("KILN"), nullptr, 10) : 0;
     out = put_number(stpcpy(out, ",\"pid\":"), on_device ? process : HOST_PROCESS);
     out = put_number(stpcpy(out, ",\"tid\":"), event->track);
     out = put_microseconds(stpcpy(out, ",\"ts\":"), shown_from);

@@ -13,7 +13,7 @@
 #define TRACE_KIND_ID(id, name) TRACE_##id,
 typedef enum { TRACE_KINDS(TRACE_KIND_ID) TRACE_KIND_COUNT } TraceKind;
 
-// Zero and NULL are left blank, except in a launch's `graph` and `launch`. Times are nanoseconds into the trace.
+// Zero and nullptr are left blank, except in a launch's `graph` and `launch`. Times are nanoseconds into the trace.
 typedef struct {
     TraceKind kind;
     const char *device, *kernel, *ops, *tensor, *tensors, *operand, *shape, *note;

@@ -34,7 +34,7 @@ static const TraceEncoding *encoding_for(const char *path) {
     log_error("cannot write the trace to '%s', whose name gives no format; running without it. Set GGML_KILN_TRACE or "
               "--trace to a file that ends in .csv or .json",
               path);
-    return NULL;
+    return nullptr;
 }
 
 static bool cannot_write(const char *path) {
@@ -46,7 +46,7 @@ static bool cannot_write(const char *path) {
 bool trace_path_is_usable(const char *path) { return encoding_for(path) && (os_can_write(path) || cannot_write(path)); }
 
 // Each flush writes the file's ending too, and the next overwrites it.
-static void flush(void) {
+static void flush() {
     const size_t size = (size_t)(trace.end - trace.buffer);
     const char *end = stpcpy(trace.end, trace.encoding->ending);
     if (size && !trace.failed && !os_write_at(trace.file, trace.written, trace.buffer, (size_t)(end - trace.buffer))) {
@@ -57,7 +57,7 @@ static void flush(void) {
     trace.written += size, trace.end = trace.buffer, trace.flushed_at = trace_now();
 }
 
-void trace_start(void) {
+void trace_start() {
     const char *path = settings()->trace;
     if (!path || !trace_path_is_usable(path)) return;
     trace.encoding = encoding_for(path);
@@ -77,10 +77,10 @@ void trace_start(void) {
     flush();
 }
 
-bool trace_is_on(void) { return trace.buffer; }
-u64 trace_now(void) { return trace_is_on() ? 1 + (u64)((os_seconds() - trace.origin) * 1e9) : 0; }
+bool trace_is_on() { return trace.buffer; }
+u64 trace_now() { return trace_is_on() ? 1 + (u64)((os_seconds() - trace.origin) * 1e9) : 0; }
 
-u64 trace_new_track(void) {
+u64 trace_new_track() {
     static _Atomic u64 tracks;
     return ++tracks;
 }
@@ -91,7 +91,7 @@ static void add(const TraceEvent *event, u64 shown_from) {
 }
 
 void trace_call(TraceEvent *event) {
-    static _Thread_local u64 thread;
+    static thread_local u64 thread;
     if (!trace_is_on()) return;
     event->track = thread ? thread : (thread = trace_new_track());
     event->ended = trace_now();
@@ -112,7 +112,7 @@ void trace_launch(const TraceEvent *launch, u64 predecessor_ended) {
     os_unlock(&trace.mutex);
 }
 
-void trace_flush(void) {
+void trace_flush() {
     if (!trace_is_on()) return;
     os_lock(&trace.mutex);
     flush();

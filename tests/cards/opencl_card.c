@@ -70,7 +70,7 @@ static cl_int device_info(cl_device_id id, cl_device_info query, size_t room, vo
 }
 
 // The thread that creates a program also builds it.
-static _Thread_local char saved_path[4096];
+static thread_local char saved_path[4096];
 
 // Returns a kernel of the same name that does nothing.
 static char *save_source(const char *source) {
@@ -79,7 +79,7 @@ static char *save_source(const char *source) {
     sscanf(strstr(source, "#define KERNEL_NAME"), "#define KERNEL_NAME %63s", name);
     snprintf(saved_path, sizeof saved_path, "%s/%s-%u.cl", sources, name, count++);
     const bool saved = os_replace_file(saved_path, source, strlen(source));
-    return saved && asprintf(&empty, "__kernel void %s() {}", name) > 0 ? empty : NULL;
+    return saved && asprintf(&empty, "__kernel void %s() {}", name) > 0 ? empty : nullptr;
 }
 
 // Loops stay rolled, as on any CPU.
@@ -89,7 +89,7 @@ static char *with_models(const char *source) {
     char *text;
     if (asprintf(&text, "#define MODEL_WAVE %u\n#define MODEL_FAULT %d\n%s%s%s", card->wave, planted,
                  breaks ? "#error planted\n" : "", *card->extensions ? models : "", source) < 0)
-        return NULL;
+        return nullptr;
     strstr(text, "#define CPU 0")[strlen("#define CPU ")] = '1';
     return text;
 }
@@ -98,7 +98,7 @@ static char *with_models(const char *source) {
 static cl_program create_program(cl_context context, cl_uint count, const char **strings, const size_t *lengths,
                                  cl_int *status) {
     char *text = sources ? save_source(*strings) : with_models(*strings);
-    cl_program program = runtime.clCreateProgramWithSource(context, 1, (const char **)&text, NULL, status);
+    cl_program program = runtime.clCreateProgramWithSource(context, 1, (const char **)&text, nullptr, status);
     free(text);
     return program;
 }
@@ -124,7 +124,7 @@ static cl_int group_info(cl_kernel kernel, cl_device_id id, cl_kernel_work_group
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status) {
     if (size <= card->largest_allocation) return runtime.clCreateBuffer(context, flags, size, host, status);
     *status = CL_INVALID_BUFFER_SIZE;
-    return NULL;
+    return nullptr;
 }
 
 // An integrated card refuses what should have been written in place.
@@ -134,7 +134,7 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocks
     return runtime.clEnqueueWriteBuffer(queue, memory, blocks, offset, size, data, waits, list, done);
 }
 
-static cl_int refuse(void) { return CL_OUT_OF_RESOURCES; }
+static cl_int refuse() { return CL_OUT_OF_RESOURCES; }
 
 static void *extension_function(cl_platform_id platform, const char *name) {
     if (!strcmp(fault, "commands") && !strcmp(name, "clEnqueueCommandBufferKHR")) return (void *)refuse;
@@ -152,7 +152,7 @@ static cl_int enqueue(cl_command_queue queue, cl_kernel kernel, cl_uint dimensio
     return runtime.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, items, threads, waits, list, done);
 }
 
-#define EXPORT __attribute__((visibility("default")))
+#define EXPORT [[gnu::visibility("default")]]
 
 EXPORT cl_int clGetLayerInfo(cl_layer_info query, size_t room, void *to, size_t *size_to) {
     static const cl_layer_api_version VERSION = CL_LAYER_API_VERSION_100;
@@ -167,7 +167,7 @@ EXPORT cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *next, cl_uint *o
         if (!strcmp(CARDS[i].name, name)) card = &CARDS[i];
     size_t size;
     char *text = os_read_file(INSTRUCTIONS_PATH, &size);
-    models = text ? strndup(text, size) : NULL;
+    models = text ? strndup(text, size) : nullptr;
     free(text);
     if (!card || !models) return CL_INVALID_VALUE;
     fault = getenv("KILN_STAND_IN_FAULT") ? getenv("KILN_STAND_IN_FAULT") : "";

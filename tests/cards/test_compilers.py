@@ -8,8 +8,8 @@ from stand_ins import card, check
 from vendor_compilers import AMD_LIBRARY, compile_for
 
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("ocloc") and shutil.which("clang-19") and AMD_LIBRARY.exists()),
-    reason="needs Debian's intel-opencl-icd, clang-19 and rocm-device-libs",
+    not (shutil.which("ocloc") and shutil.which("clang-22") and AMD_LIBRARY.exists()),
+    reason="needs Debian's intel-opencl-icd, clang-22 and rocm-device-libs",
 )
 
 # The instruction that each kernel must hold.

@@ -45,7 +45,7 @@ def compile_for_intel(source: Path, card: str, options: str) -> Compiled:
 
 
 def compile_for_amd(source: Path, card: str, options: str) -> Compiled:
-    command = ["clang-19", "-target", "amdgcn-amd-amdhsa", f"-mcpu={card}", *options.split(), "-O3", "-nogpulib", "-S"]
+    command = ["clang-22", "-target", "amdgcn-amd-amdhsa", f"-mcpu={card}", *options.split(), "-O3", "-nogpulib", "-S"]
     for part in AMD_PARTS + AMD_CARD_PARTS[card]:
         command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", f"{AMD_LIBRARY / part}.bc"]
     assembly = run([*command, str(source), "-o", "-"])

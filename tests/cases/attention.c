@@ -162,15 +162,15 @@ static void build_attention(Graph *g, const void *params) {
     within(g, q, -q_amplitude, q_amplitude);
     Tensor *k = build_cache(g, p, p->k_type, p->size, or_one(p->k_gain));
     Tensor *v = build_cache(g, p, p->v_type, p->v_size ? p->v_size : p->size, 1);
-    Tensor *mask = p->mask == NO_MASK ? NULL : build_mask(g, p);
-    Tensor *sinks = p->sinks ? within(g, input(g, F32, DIMS(heads)), 2, 9) : NULL;
+    Tensor *mask = p->mask == NO_MASK ? nullptr : build_mask(g, p);
+    Tensor *sinks = p->sinks ? within(g, input(g, F32, DIMS(heads)), 2, 9) : nullptr;
     Tensor *y = ggml_flash_attn_ext(g->ctx, q, k, v, mask, scale, p->max_bias, p->softcap);
     ggml_flash_attn_ext_add_sinks(y, sinks);
     ggml_flash_attn_ext_set_prec(y, GGML_PREC_F32);
     expect(g, y);
 }
 
-void add_attention_cases(void) {
+void add_attention_cases() {
     static const char *const masks[] = {"unmasked", "causal", "sparse", "late-window", "early-keys", "biased"};
     FOR_EACH(Attention, row, attentions) {
         add_case((Case){.build = build_attention, PARAMS(*row), ATTENTION_LIMIT, row->flags},

@@ -123,12 +123,12 @@ static void async_pieces(Bench *b) {
 
 static void pinned_memory(Bench *b) {
     ggml_backend_buffer_type_t type = ggml_backend_dev_host_buffer_type(subject.device);
-    if (!CHECK(type != NULL)) {
+    if (!CHECK(type != nullptr)) {
         return;
     }
     CHECK(strcmp(ggml_backend_buft_name(type), "KILN_Host") == 0);
     ggml_backend_buffer_t pinned = ggml_backend_buft_alloc_buffer(type, 2 * b->size);
-    if (CHECK(pinned != NULL) && CHECK(ggml_backend_buffer_is_host(pinned))) {
+    if (CHECK(pinned != nullptr) && CHECK(ggml_backend_buffer_is_host(pinned))) {
         CHECK(ggml_backend_buffer_get_type(pinned) == type);
         char *memory = memcpy(ggml_backend_buffer_get_base(pinned), renew(b, 0, 0, b->size), b->size);
         ggml_backend_tensor_set_async(subject.backend, b->t[0], memory, 0, b->size);
@@ -142,10 +142,10 @@ static void pinned_memory(Bench *b) {
 
 static void events(Bench *b) {
     ggml_backend_event_t event = ggml_backend_event_new(subject.device);
-    if (!CHECK(event != NULL)) {
+    if (!CHECK(event != nullptr)) {
         return;
     }
-    ggml_backend_t second = ggml_backend_dev_init(subject.device, NULL);
+    ggml_backend_t second = ggml_backend_dev_init(subject.device, nullptr);
     ggml_backend_event_wait(second, event); // It was never recorded, so neither call may block.
     ggml_backend_event_synchronize(event);
 
@@ -167,7 +167,7 @@ static void events(Bench *b) {
 }
 
 static void copy_between_backends(Bench *b) {
-    ggml_backend_t second = ggml_backend_dev_init(subject.device, NULL);
+    ggml_backend_t second = ggml_backend_dev_init(subject.device, nullptr);
     for (int round = 0; round < 4; round++) {
         set(b, 0, 0, b->size);
         negate(b, subject.backend, 0, 1);
@@ -244,7 +244,7 @@ static void staged_then_freed(Bench *b) {
 }
 
 static void allocate_a_petabyte(void *buffer_type) {
-    CHECK(ggml_backend_buft_alloc_buffer(buffer_type, (size_t)1 << 50) == NULL);
+    CHECK(ggml_backend_buft_alloc_buffer(buffer_type, (size_t)1 << 50) == nullptr);
 }
 
 static void absurd_allocation(Bench *b) {
@@ -305,7 +305,7 @@ static void run_behaviour(const void *params) {
     }
     b.size = ggml_nbytes(b.t[0]);
     b.buffer = ggml_backend_alloc_ctx_tensors(b.ctx, subject.backend);
-    if (CHECK(b.buffer != NULL)) {
+    if (CHECK(b.buffer != nullptr)) {
         ggml_backend_buffer_set_usage(b.buffer, p->usage);
         for (int i = 0; i < TENSORS; i++) {
             b.mirror[i] = allocate(b.size);
@@ -322,8 +322,7 @@ static void run_behaviour(const void *params) {
     ggml_free(b.ctx);
 }
 
-static void device_properties(const void *params) {
-    (void)params;
+static void device_properties(const void *) {
     struct ggml_backend_dev_props props;
     ggml_backend_dev_get_props(subject.device, &props);
     CHECK(props.name && strcmp(props.name, ggml_backend_dev_name(subject.device)) == 0);
@@ -345,8 +344,7 @@ static void device_properties(const void *params) {
     CHECK(!ggml_backend_dev_supports_buft(subject.device, ggml_backend_cpu_buffer_type()));
 }
 
-static void offloading(const void *params) {
-    (void)params;
+static void offloading(const void *) {
     struct ggml_context *ctx = new_context();
     Tensor *w = ggml_new_tensor_2d(ctx, Q8_0, 64, 64), *experts = ggml_new_tensor_3d(ctx, Q8_0, 64, 64, 40);
     for (int tokens = 1; tokens <= 32; tokens += 31) {
@@ -363,15 +361,14 @@ static void offloading(const void *params) {
     ggml_free(ctx);
 }
 
-static void repeated_load(const void *params) {
-    (void)params;
+static void repeated_load(const void *) {
     size_t devices = ggml_backend_dev_count();
     CHECK(ggml_backend_load(subject.plugin_path) == ggml_backend_dev_backend_reg(subject.device));
     CHECK(ggml_backend_dev_count() == devices);
     CHECK(ggml_backend_dev_by_name(ggml_backend_dev_name(subject.device)) == subject.device);
 }
 
-void add_backend_cases(void) {
+void add_backend_cases() {
     FOR_EACH(Behaviour, row, behaviours) {
         add_case((Case){.run = run_behaviour, PARAMS(*row), .flags = row->flags}, "backend/%s", row->name);
     }

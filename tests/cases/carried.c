@@ -157,7 +157,7 @@ static void build_layer(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
-void add_carried_cases(void) {
+void add_carried_cases() {
     FOR_EACH(Layer, row, layers) {
         add_case((Case){.build = build_layer, PARAMS(*row), F32_LIMIT, ALIASED | row->flags, COUNT(token_counts)},
                  "fusion/carried/%s", row->name);

@@ -23,7 +23,7 @@ double rounding_limit(Type type) {
     return limits[type];
 }
 
-void add_all_cases(void) {
+void add_all_cases() {
     add_elementwise_cases();
     add_copy_cases();
     add_row_cases();

@@ -142,7 +142,7 @@ static void add_lookup(Lookup row, Type type) {
     }
 }
 
-void add_copy_cases(void) {
+void add_copy_cases() {
     FOR_EACH(Copy, row, copies) {
         static const char *const ops[] = {"cpy", "cast", "cont", "dup"};
         add_case((Case){.build = build_copy, PARAMS(*row), copy_limit(row->from, row->to), row->flags},

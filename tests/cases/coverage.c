@@ -75,7 +75,7 @@ static void strike_out_checks(Missing *missing, const char *cases) {
     char command[1024];
     setenv("KILN_PLUGIN", subject.plugin_path, true);
     snprintf(command, sizeof command, "GGML_KILN_LOG=info \"${KILN_PLUGIN%%/*}/kiln\" check --only %s 2>&1", cases);
-    FILE *log = popen(command, "r");                  // NOLINT(cert-env33-c)
+    FILE *log = popen(command, "r");                  // NOLINT(bugprone-command-processor)
     char line[1024] = "", last_lines[2][1024] = {""}; // the verdict follows its cause
     while (log && fgets(line, sizeof line, log)) {
         memcpy(last_lines[0], last_lines[1], sizeof line), memcpy(last_lines[1], line, sizeof line);
@@ -99,9 +99,8 @@ static bool host_has(const char *format) {
     return type < GGML_TYPE_COUNT;
 }
 
-static void check_coverage(const void *params) {
-    (void)params;
-    Missing missing = {0};
+static void check_coverage(const void *) {
+    Missing missing = {};
     char checks[512] = CHECKED_OPS;
     for (const char *const *op = kiln_ops; *op; op++) {
         require(&missing, *op, "");
@@ -130,6 +129,6 @@ static void check_coverage(const void *params) {
     }
 }
 
-void add_coverage_cases(void) {
+void add_coverage_cases() {
     add_case((Case){.run = check_coverage, .flags = KILN_ONLY}, "op/every-op-and-format-has-a-case");
 }

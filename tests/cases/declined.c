@@ -19,7 +19,7 @@ static Tensor *product(Graph *g) { return ggml_mul_mat(g->ctx, matrix(g, Q8_0, 6
 
 static Tensor *attention(Graph *g) {
     Tensor *cache = input(g, F16, DIMS(64, 256, 2));
-    return ggml_flash_attn_ext(g->ctx, rows(g), cache, cache, NULL, 0.125F, 0, 0);
+    return ggml_flash_attn_ext(g->ctx, rows(g), cache, cache, nullptr, 0.125F, 0, 0);
 }
 
 static Tensor *pad(Graph *g) { return ggml_pad(g->ctx, rows(g), 1, 2, 0, 0); }
@@ -35,7 +35,7 @@ static Tensor *scan(Graph *g) {
 }
 
 // Its meaning is a function in the host, which no device can run.
-static Tensor *custom(Graph *g) { return ggml_map_custom1(g->ctx, rows(g), NULL, 1, NULL); }
+static Tensor *custom(Graph *g) { return ggml_map_custom1(g->ctx, rows(g), nullptr, 1, nullptr); }
 
 typedef struct Oddity {
     const char *name;
@@ -70,7 +70,7 @@ static void build_plain(Graph *g, const void *params) { expect(g, ((const Oddity
 
 static void build_odd(Graph *g, const void *params) {
     const Oddity *p = params;
-    Tensor *extra = p->source ? input(g, F32, DIMS(1)) : NULL;
+    Tensor *extra = p->source ? input(g, F32, DIMS(1)) : nullptr;
     Tensor *node = p->node(g);
     if (extra) {
         node->src[p->source] = extra;
@@ -81,7 +81,7 @@ static void build_odd(Graph *g, const void *params) {
     expect(g, node);
 }
 
-void add_declined_cases(void) {
+void add_declined_cases() {
     FOR_EACH(Oddity, row, oddities) {
         add_case((Case){.build = build_odd, PARAMS(*row), .flags = DECLINED | KILN_ONLY}, "op/declined/%s", row->name);
         // Without the oddity the node must run, or the refusal proves nothing.

@@ -18,7 +18,7 @@ static void *random_bytes(const Tensor *t, Random *random) {
 static void copy_there_and_back(const void *params) {
     enum { ROUNDS = 3 };
     const int64_t length = *(const int64_t *)params;
-    ggml_backend_t here = subject.backend, there = ggml_backend_init_by_name("KILN1", NULL);
+    ggml_backend_t here = subject.backend, there = ggml_backend_init_by_name("KILN1", nullptr);
     struct ggml_context *near = new_context(), *far = new_context();
     Tensor *source = new_tensor(near, F32, DIMS(length)), *visitor = ggml_dup_tensor(far, source), *returned[ROUNDS];
     for (int i = 0; i < ROUNDS; i++) {
@@ -47,9 +47,8 @@ static void copy_there_and_back(const void *params) {
 }
 
 // A direct copy cannot tell the receiver that what it got was never computed.
-static void lose_the_sender(const void *params) {
-    (void)params;
-    ggml_backend_t here = subject.backend, there = ggml_backend_init_by_name("KILN1", NULL);
+static void lose_the_sender(const void *) {
+    ggml_backend_t here = subject.backend, there = ggml_backend_init_by_name("KILN1", nullptr);
     struct ggml_context *near = new_context(), *far = new_context();
     Tensor *result = ggml_neg(near, new_tensor(near, F32, DIMS(1))), *visitor = ggml_dup_tensor(far, result);
     struct ggml_cgraph *graph = ggml_new_graph(near);
@@ -78,12 +77,11 @@ static double free_memory(const char *device) {
     return (double)available;
 }
 
-static void split_in_shares(const void *params) {
-    (void)params;
+static void split_in_shares(const void *) {
     const float shares[16] = {1, 3}, all_on_one[16] = {0, 1};
     ggml_backend_split_buffer_type_t split_type = (ggml_backend_split_buffer_type_t)ggml_backend_reg_get_proc_address(
         ggml_backend_dev_backend_reg(subject.device), "ggml_backend_split_buffer_type");
-    CHECK(split_type(0, shares) == split_type(0, shares) && split_type(0, all_on_one) == NULL);
+    CHECK(split_type(0, shares) == split_type(0, shares) && split_type(0, all_on_one) == nullptr);
 
     struct ggml_context *ctx = new_context();
     Tensor *tall = new_tensor(ctx, F32, DIMS(1024, 8191)), *row = new_tensor(ctx, F32, DIMS(1024));
@@ -106,7 +104,7 @@ static void split_in_shares(const void *params) {
     ggml_free(ctx);
 }
 
-void add_device_cases(void) {
+void add_device_cases() {
     static const int64_t lengths[] = {1001, 17000001}; // The second takes two turns through host memory.
     FOR_EACH(int64_t, length, lengths) {
         add_case((Case){.run = copy_there_and_back, PARAMS(*length), .flags = TWO_DEVICES}, "devices/copy/%ld",

@@ -178,7 +178,7 @@ static void build_gate(Graph *g, const void *params) {
                                               : ggml_glu_split(g->ctx, gate, up, p->op));
 }
 
-void add_elementwise_cases(void) {
+void add_elementwise_cases() {
     FOR_EACH(struct BinaryOps, ops, binary_ops) {
         FOR_EACH(Binary, shape, binaries) {
             Binary row = *shape;

@@ -29,7 +29,7 @@ static Tensor *sum_nothing(Graph *g) { return ggml_sum_rows(g->ctx, nothing_of(g
 
 static Tensor *attend_to_nothing(Graph *g) {
     Tensor *cache = nothing_of(g, input(g, F16, DIMS(64, 16, 2)), 1);
-    return ggml_flash_attn_ext(g->ctx, input(g, F32, DIMS(64, 1, 2)), cache, cache, NULL, 0.125F, 0, 0);
+    return ggml_flash_attn_ext(g->ctx, input(g, F32, DIMS(64, 1, 2)), cache, cache, nullptr, 0.125F, 0, 0);
 }
 
 static Tensor *pad_nothing(Graph *g) {
@@ -53,7 +53,7 @@ static const Emptiness emptinesses[] = {
 
 static void build_empty(Graph *g, const void *params) { expect(g, ((const Emptiness *)params)->node(g)); }
 
-void add_empty_cases(void) {
+void add_empty_cases() {
     FOR_EACH(Emptiness, row, emptinesses) {
         add_case((Case){.build = build_empty, PARAMS(*row), .flags = row->flags}, "field/2-sizes/empty/%s", row->name);
     }

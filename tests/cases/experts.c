@@ -127,7 +127,7 @@ static Tensor *consult(Graph *g, const Mixture *p, Tensor *x, Tensor *ids, int64
 }
 
 static Tensor *sum_slots(Graph *g, Tensor *parts) {
-    Tensor *sum = NULL;
+    Tensor *sum = nullptr;
     for (int64_t i = 0; i < parts->ne[1]; i++) {
         Tensor *slot = ggml_view_2d(g->ctx, parts, parts->ne[0], parts->ne[2], parts->nb[2], i * parts->nb[1]);
         schedule(g, slot);
@@ -159,8 +159,7 @@ static void reuse_address_of_ids(Graph *g) {
     slot_of(g, g->results[1]->src[2])->device->data = slot_of(g, g->results[0]->src[2])->device->data;
 }
 
-static void build_two_routings(Graph *g, const void *params) {
-    (void)params;
+static void build_two_routings(Graph *g, const void *) {
     Tensor *x = input(g, F32, DIMS(256, 1, token_counts[g->step]));
     for (int i = 0; i < 2; i++) {
         Tensor *ids = ggml_cont(g->ctx, random_ids(g, 4, 16, true));
@@ -170,7 +169,7 @@ static void build_two_routings(Graph *g, const void *params) {
     g->prepare = reuse_address_of_ids;
 }
 
-static void add_routed_cases(void) {
+static void add_routed_cases() {
     static const Type types[] = {Q4_K, MXFP4, Q8_0, F16};
     FOR_EACH(Type, type, types) {
         FOR_EACH(Routed, shape, routed_products) {
@@ -186,7 +185,7 @@ static void add_routed_cases(void) {
              "product/f32/routed/large");
 }
 
-void add_expert_cases(void) {
+void add_expert_cases() {
     add_routed_cases();
     add_case((Case){.build = build_two_routings, .limit = F32_LIMIT, .flags = ALIASED},
              "fusion/experts/ids-share-address");

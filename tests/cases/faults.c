@@ -130,8 +130,8 @@ static void live(Life *life, const Life *reference) {
     }
 }
 
-static Life make_reference(void) {
-    Life life = open_life(NULL, ggml_backend_cpu_buffer_type());
+static Life make_reference() {
+    Life life = open_life(nullptr, ggml_backend_cpu_buffer_type());
     Random random = random_from("faults", 0);
     fill_random(life.matrix, &random, -1, 1);
     for (int i = 0; i < ROUNDS; i++) {
@@ -141,26 +141,24 @@ static Life make_reference(void) {
     return life;
 }
 
-static void drop_message(enum ggml_log_level level, const char *text, void *context) {
-    (void)level, (void)text, (void)context;
-}
+static void drop_message(enum ggml_log_level, const char *, void *) {}
 
 static void run_faults(const void *params) {
     void *plugin = dlopen(subject.plugin_path, RTLD_NOW | RTLD_NOLOAD);
-    const Injector *injector = plugin ? dlsym(plugin, INJECTOR_SYMBOL) : NULL;
+    const Injector *injector = plugin ? dlsym(plugin, INJECTOR_SYMBOL) : nullptr;
     if (!injector) {
         die("%s cannot inject faults", subject.plugin_path);
     }
     Life reference = make_reference();
     ggml_backend_free(subject.backend);
-    subject.backend = NULL;
-    ggml_log_set(drop_message, NULL);
+    subject.backend = nullptr;
+    ggml_log_set(drop_message, nullptr);
     const char *call = "";
     long n = 0, survived = 0;
     for (; call && !has_failed(); n++) {
         injector->arm(*(const FaultKind *)params, n);
         Life life =
-            open_life(ggml_backend_dev_init(subject.device, NULL), ggml_backend_dev_buffer_type(subject.device));
+            open_life(ggml_backend_dev_init(subject.device, nullptr), ggml_backend_dev_buffer_type(subject.device));
         if (life.backend && life.activations) {
             live(&life, &reference);
         }
@@ -177,12 +175,12 @@ static void run_faults(const void *params) {
     if (subject.verbose) {
         printf("    %ld calls failed in turn; after %ld of them every result was still right\n", n - 1, survived);
     }
-    ggml_log_set(NULL, NULL);
+    ggml_log_set(nullptr, nullptr);
     close_life(&reference);
     dlclose(plugin);
 }
 
-void add_fault_cases(void) {
+void add_fault_cases() {
     static const char *const names[FAULT_KINDS] = {"once", "onwards", "silent", "host-memory"};
     for (FaultKind kind = 0; kind < FAULT_KINDS && strstr(subject.plugin, "faulty"); kind++) {
         add_case((Case){.run = run_faults, PARAMS(kind)}, "fault/%s", names[kind]);

@@ -13,7 +13,7 @@
 
 #define MIB(count) ((size_t)(count) << 20)
 
-static size_t free_memory(void) {
+static size_t free_memory() {
     size_t available = 0, total = 0;
     ggml_backend_dev_memory(subject.device, &available, &total);
     return available;
@@ -68,7 +68,7 @@ static enum ggml_status probe_tall(const Tall *p, void (*squeeze)(void *), void 
     Probe whole = describe(p, p->rows), small = describe(p, PROBED_ROWS);
     ggml_backend_buffer_t reference =
         ggml_backend_alloc_ctx_tensors_from_buft(small.ctx, ggml_backend_cpu_buffer_type());
-    ggml_backend_buffer_t own = take(ggml_nbytes(whole.tall)), rest = NULL;
+    ggml_backend_buffer_t own = take(ggml_nbytes(whole.tall)), rest = nullptr;
     if (own) {
         ggml_backend_buffer_set_usage(own, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
         ggml_backend_tensor_alloc(own, whole.tall, ggml_backend_buffer_get_base(own));
@@ -104,12 +104,12 @@ static enum ggml_status probe_tall(const Tall *p, void (*squeeze)(void *), void 
     return status;
 }
 
-static Tensor *to_halves(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_cast(ctx, t, F16); }
-static Tensor *to_floats(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_cast(ctx, t, F32); }
-static Tensor *normed(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_rms_norm(ctx, t, 0.1F); }
-static Tensor *softened(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_soft_max(ctx, t); }
-static Tensor *negated(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_neg(ctx, t); }
-static Tensor *joined(struct ggml_context *ctx, Tensor *t, Tensor *x) { return (void)x, ggml_concat(ctx, t, t, 0); }
+static Tensor *to_halves(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_cast(ctx, t, F16); }
+static Tensor *to_floats(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_cast(ctx, t, F32); }
+static Tensor *normed(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_rms_norm(ctx, t, 0.1F); }
+static Tensor *softened(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_soft_max(ctx, t); }
+static Tensor *negated(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_neg(ctx, t); }
+static Tensor *joined(struct ggml_context *ctx, Tensor *t, Tensor *) { return ggml_concat(ctx, t, t, 0); }
 
 static const Tall huge[] = {
     {"cpy/2-gib", to_halves, F32, 131072, 4100, 0, 1e-6},
@@ -129,7 +129,7 @@ static const Tall huge[] = {
 
 // A device may refuse so large a buffer, but only if it has said that it would.
 static void run_huge(const void *params) {
-    enum ggml_status status = probe_tall(params, NULL, NULL);
+    enum ggml_status status = probe_tall(params, nullptr, nullptr);
     size_t largest = ggml_backend_buft_get_max_size(ggml_backend_dev_buffer_type(subject.device));
     CHECK(status == GGML_STATUS_SUCCESS || (status == GGML_STATUS_ALLOC_FAILED && largest < MIB(20 << 10)));
 }
@@ -156,18 +156,17 @@ static void take_all_but_32_mib(void *argument) {
 // The backend is new, so it has no scratch memory yet. Whatever came of the first try, the second has room.
 static void run_nearly_full(const void *params) {
     const Tall p = {"full", ggml_mul_mat, Q8_0, 4096, 32000, *(const int *)params, product_limit(Q8_0)};
-    Ballast ballast = {0};
+    Ballast ballast = {};
     ggml_backend_free(subject.backend);
-    subject.backend = ggml_backend_dev_init(subject.device, NULL);
+    subject.backend = ggml_backend_dev_init(subject.device, nullptr);
     CHECK(probe_tall(&p, take_all_but_32_mib, &ballast) != GGML_STATUS_ABORTED);
     while (ballast.count) {
         ggml_backend_buffer_free(ballast.buffers[--ballast.count]);
     }
-    CHECK(probe_tall(&p, NULL, NULL) == GGML_STATUS_SUCCESS);
+    CHECK(probe_tall(&p, nullptr, nullptr) == GGML_STATUS_SUCCESS);
 }
 
-static void run_free_figure(const void *params) {
-    (void)params;
+static void run_free_figure(const void *) {
     size_t before = free_memory();
     ggml_backend_buffer_t buffer = take(MIB(1024));
     size_t during = free_memory();
@@ -185,9 +184,8 @@ static void take_until_refused(void *argument) {
 }
 
 // A model's buffers each fit, but not all together. Their bytes are never touched.
-static void run_too_much(const void *params) {
-    (void)params;
-    Ballast ballast = {0};
+static void run_too_much(const void *) {
+    Ballast ballast = {};
     check_one_message(take_until_refused, &ballast, "MiB free");
     CHECK(ballast.count >= 6 && ballast.count <= 8);
     while (ballast.count) {
@@ -200,22 +198,21 @@ enum { CONTEXTS = 3, ROUNDS = 100 };
 static void *run_random_graph(void *recipe) {
     Case test = {.build = build_random, .params = recipe, .limit = 3e-3, .flags = ALIASED | SCHEDULED, .steps = 12};
     run_graph_case_on_new_backend(&test);
-    return NULL;
+    return nullptr;
 }
 
 // Each loads, repacks, plans, replays and frees while the others do.
-static void run_contexts(const void *params) {
-    (void)params;
+static void run_contexts(const void *) {
     pthread_t threads[CONTEXTS];
     Recipe recipes[CONTEXTS];
     for (int i = 0; i < CONTEXTS; i++) {
         recipes[i] = (Recipe){i % 2, Q8_0};
-        if (pthread_create(&threads[i], NULL, run_random_graph, &recipes[i]) != 0) {
+        if (pthread_create(&threads[i], nullptr, run_random_graph, &recipes[i]) != 0) {
             die("cannot start a thread");
         }
     }
     for (int i = 0; i < CONTEXTS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     }
 }
 
@@ -228,7 +225,7 @@ typedef struct Side {
 } Side;
 
 static Side open_side(ggml_backend_dev_t device, bool multiplies) {
-    Side side = {ggml_backend_dev_init(device, NULL), new_context()};
+    Side side = {ggml_backend_dev_init(device, nullptr), new_context()};
     side.graph = ggml_new_graph(side.ctx);
     side.x = new_tensor(side.ctx, F32, DIMS(128, 128));
     side.y = (multiplies ? ggml_mul_mat : ggml_add)(side.ctx, side.x, side.x);
@@ -238,20 +235,19 @@ static Side open_side(ggml_backend_dev_t device, bool multiplies) {
 }
 
 // The copy is asked for while the product is in flight. With one device, the second side is another context on it.
-static void run_handover(const void *params) {
-    (void)params;
+static void run_handover(const void *) {
     ggml_backend_dev_t other = ggml_backend_dev_by_name("KILN1");
     Side sides[] = {open_side(subject.device, true), open_side(other ? other : subject.device, false)};
     Tensor dense = *sides[0].x;
     dense.data = allocate(ggml_nbytes(&dense));
     for (int round = 1; round <= ROUNDS && !has_failed(); round++) {
-        fill_random(&dense, &(Random){0}, (float)round, (float)round);
+        fill_random(&dense, &(Random){}, (float)round, (float)round);
         upload(sides[0].x, dense.data);
         CHECK(ggml_backend_graph_compute_async(sides[0].backend, sides[0].graph) == GGML_STATUS_SUCCESS);
         ggml_backend_tensor_copy_async(sides[0].backend, sides[1].backend, sides[0].y, sides[1].x);
         CHECK(ggml_backend_graph_compute(sides[1].backend, sides[1].graph) == GGML_STATUS_SUCCESS);
         float wanted = 2.0F * 128 * (float)(round * round);
-        fill_random(&dense, &(Random){0}, wanted, wanted);
+        fill_random(&dense, &(Random){}, wanted, wanted);
         compare_stored("the sum", dense.data, sides[1].y, 0, ggml_nbytes(&dense));
     }
     free(dense.data);
@@ -262,7 +258,7 @@ static void run_handover(const void *params) {
     }
 }
 
-void add_field_memory_cases(void) {
+void add_field_memory_cases() {
     FOR_EACH(Tall, row, huge) {
         add_case((Case){.run = run_huge, PARAMS(*row), .flags = LARGE | ALONE}, "field/4-huge/%s", row->name);
     }

@@ -26,9 +26,9 @@ static bool matches(const char *name, const char *const *patterns) {
 }
 
 // Every case of a single op, again, with each of its inputs in turn strided in each way.
-static void add_sweeps(void) {
-    static const char *const swept[] = {"op/*", "product/*/batched/*", "attention/*-t7-*", NULL};
-    static const char *const quick[] = {"op/add/tiled", "op/soft_max/f16-mask", "op/set_rows/f16/broadcast*", NULL};
+static void add_sweeps() {
+    static const char *const swept[] = {"op/*", "product/*/batched/*", "attention/*-t7-*", nullptr};
+    static const char *const quick[] = {"op/add/tiled", "op/soft_max/f16-mask", "op/set_rows/f16/broadcast*", nullptr};
     static const char *const names[] = {
         [SPREAD_PADDED] = "padded", [SPREAD_REVERSED] = "reversed", [SPREAD_GAPPED] = "gapped", [SPREAD_FAR] = "far"};
     size_t count = 0;
@@ -46,9 +46,8 @@ static void add_sweeps(void) {
     }
 }
 
-static void build_chained_views(Graph *g, const void *params) {
-    (void)params;
-    Tensor *whole = input(g, F32, DIMS(2048, 6, 5)), *sum = NULL;
+static void build_chained_views(Graph *g, const void *) {
+    Tensor *whole = input(g, F32, DIMS(2048, 6, 5)), *sum = nullptr;
     for (int64_t i = 0; i < whole->ne[1]; i++) {
         Tensor *view = ggml_view_2d(g->ctx, whole, 2048, 5, whole->nb[2], i * whole->nb[1]);
         sum = sum ? ggml_add(g->ctx, sum, view) : view;
@@ -130,7 +129,8 @@ static void build_cached_attention(Graph *g, const void *params) {
         Tensor *rows = input(g, F32, DIMS(HEAD, TOKENS));
         expect(g, ggml_set_rows(g->ctx, caches[i], rows, indices(g, I64, DIMS(TOKENS), CELLS)));
     }
-    expect(g, ggml_flash_attn_ext(g->ctx, input(g, F32, DIMS(HEAD, TOKENS)), caches[0], caches[1], NULL, 0.5F, 0, 0));
+    expect(g,
+           ggml_flash_attn_ext(g->ctx, input(g, F32, DIMS(HEAD, TOKENS)), caches[0], caches[1], nullptr, 0.5F, 0, 0));
 }
 
 // The first launches are still queued when the last is described.
@@ -138,7 +138,7 @@ static void build_queued_scales(Graph *g, const void *keys) {
     Tensor *cache = kept(g, STATE, F16, DIMS(64, *(const int *)keys), -1, 1);
     Tensor *q = within(g, input(g, F32, DIMS(64, 1, 2)), -4, 4);
     for (int i = 0; i < 8; i++) {
-        expect(g, ggml_flash_attn_ext(g->ctx, q, cache, cache, NULL, 0.1F + 0.05F * (float)i, 0, 0));
+        expect(g, ggml_flash_attn_ext(g->ctx, q, cache, cache, nullptr, 0.1F + 0.05F * (float)i, 0, 0));
     }
 }
 
@@ -148,8 +148,7 @@ static void put_result_on_gain(Graph *g) {
 }
 
 // A product's work-groups all read the gain, and one of them writes the norm's result, which here takes its place.
-static void build_result_on_gain(Graph *g, const void *params) {
-    (void)params;
+static void build_result_on_gain(Graph *g, const void *) {
     Tensor *gain = ggml_cont(g->ctx, input(g, F32, DIMS(256)));
     Tensor *normed = ggml_mul(g->ctx, ggml_rms_norm(g->ctx, input(g, F32, DIMS(256)), 0.1F), gain);
     ggml_set_output(gain); // So that the allocator gives its address to nothing else.
@@ -160,7 +159,7 @@ static void build_result_on_gain(Graph *g, const void *params) {
     g->prepare = put_result_on_gain;
 }
 
-void add_field_shape_cases(void) {
+void add_field_shape_cases() {
     add_sweeps();
     add_case((Case){.build = build_chained_views, .limit = F32_LIMIT}, "field/5-strides/chained-views");
     FOR_EACH(ShapedOp, op, shaped_ops) {

@@ -7,10 +7,10 @@
 // By name, since an older host lacks some.
 static const char *const names[] = {
     "iq4_nl", "iq4_xs", "iq3_xxs", "iq3_s", "iq2_xxs", "iq2_xs", "iq2_s", "iq1_s",
-    "iq1_m",  "tq2_0",  "tq1_0",   "nvfp4", "q1_0",    "q2_0",   NULL,
+    "iq1_m",  "tq2_0",  "tq1_0",   "nvfp4", "q1_0",    "q2_0",   nullptr,
 };
 static const char *const quantized_names[] = {"q4_0",  "q4_1", "q5_0", "q5_1",  "iq4_nl", "mxfp4",
-                                              "nvfp4", "q1_0", "q2_0", "tq2_0", "q6_K",   NULL};
+                                              "nvfp4", "q1_0", "q2_0", "tq2_0", "q6_K",   nullptr};
 
 // Where its blocks allow, a row ends in a short tile.
 static Tensor *weights(Graph *g, Type type) {
@@ -68,7 +68,7 @@ static void add_format(Type type) {
              name);
 }
 
-void add_format_cases(void) {
+void add_format_cases() {
     static const Type mixed[3] = {GGML_TYPE_IQ2_XS, GGML_TYPE_IQ3_S, GGML_TYPE_IQ4_XS};
     add_case((Case){.build = build_mixed, PARAMS(mixed), product_limit(mixed[0])}, "format/mixed/product");
     for (Type type = 0; type < GGML_TYPE_COUNT; type++) {

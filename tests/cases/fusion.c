@@ -29,10 +29,7 @@ static void append_to_cache(Graph *g, Tensor *x) {
 
 static Tensor *like(Graph *g, const Tensor *x) { return input(g, F32, x->ne); }
 
-static void norm_gain(Graph *g, Tensor *x, Type type) {
-    (void)type;
-    expect(g, normed(g, x));
-}
+static void norm_gain(Graph *g, Tensor *x, Type) { expect(g, normed(g, x)); }
 
 static void layer_norm_product(Graph *g, Tensor *x, Type type) {
     Tensor *n = layer_normed(g, x);
@@ -166,37 +163,32 @@ static void clamp_in_place(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_add(g->ctx, ggml_scale(g->ctx, ggml_clamp(g->ctx, y, -0.5F, 1), 2), y));
 }
 
-static void long_chain(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void long_chain(Graph *g, Tensor *x, Type) {
     for (int i = 0; i < 12; i++) {
         x = ggml_add(g->ctx, ggml_scale(g->ctx, x, 0.9F - 0.01F * (float)i), like(g, x));
     }
     expect(g, x);
 }
 
-static void diamond(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void diamond(Graph *g, Tensor *x, Type) {
     Tensor *shared = ggml_tanh(g->ctx, x);
     Tensor *square = ggml_mul(g->ctx, shared, shared);
     expect(g, ggml_sub(g->ctx, ggml_scale(g->ctx, square, 3), ggml_sigmoid(g->ctx, shared)));
 }
 
 // The middle of the chain is read in another order than it was written.
-static void chain_through_transpose(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void chain_through_transpose(Graph *g, Tensor *x, Type) {
     Tensor *squares = ggml_reshape_3d(g->ctx, ggml_tanh(g->ctx, x), 16, 16, x->ne[1]);
     expect(g, ggml_neg(g->ctx, ggml_add(g->ctx, squares, ggml_transpose(g->ctx, squares))));
 }
 
 // The first result is smaller than the second, which broadcasts it.
-static void chain_into_broadcast(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void chain_into_broadcast(Graph *g, Tensor *x, Type) {
     expect(g, ggml_mul(g->ctx, x, ggml_exp(g->ctx, input(g, F32, DIMS(1, x->ne[1])))));
 }
 
 // The sum over the experts of a mixture.
-static void sum_of_views(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void sum_of_views(Graph *g, Tensor *x, Type) {
     Tensor *parts = ggml_sqr(g->ctx, input(g, F32, DIMS(WIDTH, 6, x->ne[1])));
     for (int64_t i = 0; i < parts->ne[1]; i++) {
         x = ggml_add(g->ctx, ggml_view_2d(g->ctx, parts, WIDTH, x->ne[1], parts->nb[2], i * parts->nb[1]), x);
@@ -212,8 +204,7 @@ static void tokens_picked(Graph *g, Tensor *x, Type type) {
 }
 
 // The source's memory is reused before the copies are read.
-static void copy_outlives_source(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void copy_outlives_source(Graph *g, Tensor *x, Type) {
     Tensor *half = ggml_cont(g->ctx, ggml_view_2d(g->ctx, x, WIDTH / 2, x->ne[1], x->nb[1], 4 * sizeof(float)));
     Tensor *whole = ggml_cont(g->ctx, x);
     schedule(g, half);
@@ -222,8 +213,7 @@ static void copy_outlives_source(Graph *g, Tensor *x, Type type) {
     expect(g, ggml_add(g->ctx, ggml_sub(g->ctx, other, whole), half));
 }
 
-static void source_changes_after_copy(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void source_changes_after_copy(Graph *g, Tensor *x, Type) {
     Tensor *copy = ggml_cont(g->ctx, x);
     schedule(g, copy);
     expect(g, ggml_sub(g->ctx, ggml_scale_inplace(g->ctx, x, 3), copy));
@@ -314,14 +304,12 @@ static void latent_heads(Graph *g, Tensor *x, Type type) {
                             ggml_reshape_2d(g->ctx, keys, WIDTH, x->ne[1]), indices(g, I64, DIMS(x->ne[1]), 64)));
 }
 
-static void norm_rope(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void norm_rope(Graph *g, Tensor *x, Type) {
     expect(g, rotated(g, normed(g, head_part(g, x, 0, 48, 4)), GGML_ROPE_TYPE_NEOX));
 }
 
 // The two turn by different angles, so only one can be absorbed.
-static void two_rotated_parts(Graph *g, Tensor *x, Type type) {
-    (void)type;
+static void two_rotated_parts(Graph *g, Tensor *x, Type) {
     Tensor *first = rotated(g, head_part(g, x, 0, 48, 4), GGML_ROPE_TYPE_NEOX);
     expect(g, ggml_concat(g->ctx, first, rotated(g, head_part(g, x, 48, 16, 4), 0), 0));
 }
@@ -334,7 +322,7 @@ static Tensor *by_head(Graph *g, Tensor *x) {
 static void encoder_attention(Graph *g, Tensor *x, Type type) {
     Tensor *keys = ggml_cast(g->ctx, by_head(g, biased(g, project(g, type, x, WIDTH))), F16);
     Tensor *values = ggml_cast(g->ctx, by_head(g, project(g, type, x, WIDTH)), F16);
-    expect(g, ggml_flash_attn_ext(g->ctx, by_head(g, x), keys, values, NULL, 0.125F, 0, 0));
+    expect(g, ggml_flash_attn_ext(g->ctx, by_head(g, x), keys, values, nullptr, 0.125F, 0, 0));
 }
 
 static const Fusion fusions[] = {
@@ -400,7 +388,7 @@ static void build_fusion(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
-void add_fusion_cases(void) {
+void add_fusion_cases() {
     FOR_EACH(Fusion, row, fusions) {
         double limit = row->depth ? row->depth * product_limit(row->type) : F32_LIMIT;
         int steps = row->steps ? row->steps : (int)COUNT(token_counts);

@@ -102,7 +102,7 @@ static void build_gather(Graph *g, const void *params) {
     expect(g, p->node(g, operand(g, p->type, p->ne, p->layout), p->word));
 }
 
-void add_gather_cases(void) {
+void add_gather_cases() {
     FOR_EACH(Gather, row, gathers) {
         add_case((Case){.build = build_gather, PARAMS(*row), row->limit, row->flags}, "op/gather/%s", row->name);
     }

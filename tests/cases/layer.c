@@ -138,10 +138,10 @@ static Tensor *project_heads(const Batch *b, Type type, Tensor *x, int64_t heads
 
 static Tensor *rotate(const Batch *b, Tensor *x) {
     const Architecture *arch = b->layer->arch;
-    bool yarn = b->factors != NULL;
+    bool yarn = b->factors != nullptr;
     x = arch->head_norms ? normed(b, x) : x;
     if (b->layer->twist == SECTIONS) {
-        return ggml_rope_multi(b->g->ctx, x, b->positions, NULL, 64, (int[]){11, 11, 10, 0}, GGML_ROPE_TYPE_IMROPE,
+        return ggml_rope_multi(b->g->ctx, x, b->positions, nullptr, 64, (int[]){11, 11, 10, 0}, GGML_ROPE_TYPE_IMROPE,
                                4096, 5e4F, 1, 0, 1, 32, 1);
     }
     return ggml_rope_ext(b->g->ctx, x, b->positions, b->factors, (int)arch->head_size, arch->rope_mode, 4096, 5e4F,
@@ -253,7 +253,7 @@ static void build_layer(Graph *g, const void *params) {
     b.keys = GGML_PAD(b.first + p->tokens, KEY_PADDING);
     b.capacity = GGML_PAD(p->past + p->steps * p->tokens, KEY_PADDING) + KEY_PADDING;
     b.positions = build_positions(&b);
-    b.factors = p->twist == FACTORS ? kept(g, WEIGHT, F32, DIMS(p->arch->head_size / 2), 1, 8) : NULL;
+    b.factors = p->twist == FACTORS ? kept(g, WEIGHT, F32, DIMS(p->arch->head_size / 2), 1, 8) : nullptr;
 
     // A small input keeps the residual from drowning what attention adds.
     Tensor *x = within(g, input(g, F32, DIMS(p->arch->width, b.tokens)), -0.05F, 0.05F);
@@ -273,7 +273,7 @@ static void build_layer(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
-void add_layer_cases(void) {
+void add_layer_cases() {
     FOR_EACH(Layer, row, layers) {
         // Five products and attention follow one another, and the gate doubles the relative error before it.
         double limit = fmax(10 * product_limit(row->formats.main), ATTENTION_LIMIT);

@@ -44,8 +44,7 @@ static void check_count(const Counter *c, int count) {
     CHECK(last == (float)count);
 }
 
-static void largest_graph(const void *params) {
-    (void)params;
+static void largest_graph(const void *) {
     Counter c = open_counter(MOST_NODES);
     check_count(&c, MOST_NODES);
     close_counter(&c);
@@ -53,8 +52,7 @@ static void largest_graph(const void *params) {
 
 static void be_refused(void *graph) { CHECK(ggml_backend_graph_compute(subject.backend, graph) == GGML_STATUS_FAILED); }
 
-static void too_large_a_graph(const void *params) {
-    (void)params;
+static void too_large_a_graph(const void *) {
     Counter large = open_counter(MOST_NODES + 1), small = open_counter(1);
     check_one_message(be_refused, large.graph, "131072");
     check_count(&small, 1);
@@ -63,8 +61,7 @@ static void too_large_a_graph(const void *params) {
 }
 
 // A parameter makes each plan differ. Each runs twice, to be kept. The second pass finds the early ones evicted.
-static void many_plans(const void *params) {
-    (void)params;
+static void many_plans(const void *) {
     Counter c = open_counter(1);
     for (int i = 0; i < 2 * MORE_THAN_CACHED && !has_failed(); i++) {
         ((float *)c.sum->op_params)[1] = (float)(i % MORE_THAN_CACHED);
@@ -75,7 +72,7 @@ static void many_plans(const void *params) {
     close_counter(&c);
 }
 
-void add_limit_cases(void) {
+void add_limit_cases() {
     add_case((Case){.run = largest_graph}, "limit/largest-graph");
     add_case((Case){.run = too_large_a_graph, .flags = KILN_ONLY}, "limit/too-large-a-graph");
     add_case((Case){.run = many_plans}, "limit/many-plans");

@@ -71,8 +71,7 @@ static const struct Split {
 
 static char host_log[1 << 16];
 
-static void collect_log(enum ggml_log_level level, const char *text, void *context) {
-    (void)context;
+static void collect_log(enum ggml_log_level level, const char *text, void *) {
     size_t length = strlen(host_log);
     if (level == GGML_LOG_LEVEL_ERROR) {
         fputs(text, stderr);
@@ -121,19 +120,19 @@ static void decode(struct llama_context *context, int generated, float *logits) 
 // With no device, everything runs on the CPU backend.
 static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device, const Tensor *logits) {
     host_log[0] = '\0';
-    ggml_backend_dev_t devices[] = {device, p->split ? ggml_backend_dev_by_name("KILN1") : NULL, NULL};
-    const struct llama_model_tensor_buft_override overrides[] = {{"_exps", ggml_backend_cpu_buffer_type()}, {NULL}};
+    ggml_backend_dev_t devices[] = {device, p->split ? ggml_backend_dev_by_name("KILN1") : nullptr, nullptr};
+    const struct llama_model_tensor_buft_override overrides[] = {{"_exps", ggml_backend_cpu_buffer_type()}, {nullptr}};
     const float shares[16] = {2, 3};
     struct llama_model_params model_params = llama_model_default_params();
     model_params.devices = devices;
     model_params.split_mode = p->split ? p->split : model_params.split_mode;
-    model_params.tensor_split = p->split ? shares : NULL;
-    model_params.tensor_buft_overrides = p->experts_on_cpu ? overrides : NULL;
+    model_params.tensor_split = p->split ? shares : nullptr;
+    model_params.tensor_buft_overrides = p->experts_on_cpu ? overrides : nullptr;
     model_params.n_gpu_layers = device ? MODEL_LAYERS + 1 : 0;
     model_params.use_mmap = !p->streamed;
     model_params.use_extra_bufts = false;
     struct llama_model *model = llama_model_load_from_file(path, model_params);
-    if (!CHECK(model != NULL)) {
+    if (!CHECK(model != nullptr)) {
         return;
     }
     struct llama_context_params params = llama_context_default_params();
@@ -143,7 +142,7 @@ static void evaluate(const Model *p, const char *path, ggml_backend_dev_t device
     params.n_threads = params.n_threads_batch = 1;
     params.flash_attn_type = p->flash ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     struct llama_context *context = llama_init_from_model(model, params);
-    if (CHECK(context != NULL)) {
+    if (CHECK(context != nullptr)) {
         if (device) {
             check_offloaded(p);
         }
@@ -183,20 +182,20 @@ static void compare_logits(const Model *p, const char *path) {
     bool on_cpu = ggml_backend_dev_type(subject.device) == GGML_BACKEND_DEVICE_TYPE_CPU;
 
     // llama.cpp pipelines only if all its backends but the CPU's have events.
-    ggml_backend_reg_t blas = p->split ? ggml_backend_reg_by_name("BLAS") : NULL;
+    ggml_backend_reg_t blas = p->split ? ggml_backend_reg_by_name("BLAS") : nullptr;
     if (blas) {
         ggml_backend_unload(blas);
     }
-    llama_log_set(collect_log, NULL);
+    llama_log_set(collect_log, nullptr);
     Model whole = *p;
     whole.split = LLAMA_SPLIT_MODE_NONE;
     whole.flash &= !p->long_text; // The CPU's flash attention sums in F16, which shows over so many keys.
-    evaluate(&whole, path, p->split ? subject.device : NULL, wanted);
-    evaluate(p, path, on_cpu ? NULL : subject.device, got);
+    evaluate(&whole, path, p->split ? subject.device : nullptr, wanted);
+    evaluate(p, path, on_cpu ? nullptr : subject.device, got);
     if (p->reloads) {
         check_reloading(p, path, got);
     }
-    llama_log_set(NULL, NULL);
+    llama_log_set(nullptr, nullptr);
     if (blas) {
         ggml_backend_register(blas);
     }
@@ -225,7 +224,7 @@ static void run_model(const void *params) {
     unlink(path);
 }
 
-void add_model_cases(void) {
+void add_model_cases() {
     static const Model reloaded = {&qwen3, {Q8_0, Q8_0, Q8_0}, true, .reloads = 100};
     add_case((Case){.run = run_model, PARAMS(reloaded), .flags = LARGE | ALONE | KILN_ONLY}, "field/10-memory/reloads");
     FOR_EACH(Model, row, models) {

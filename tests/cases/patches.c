@@ -66,7 +66,7 @@ static void build_sweep(Graph *g, const void *params) {
     expect(g, p->node(g->ctx, weights, operand(g, F32, p->image, p->layout), p));
 }
 
-void add_patch_cases(void) {
+void add_patch_cases() {
     FOR_EACH(Sweep, row, sweeps) {
         add_case((Case){.build = build_sweep, PARAMS(*row), F32_LIMIT, row->flags}, "op/patch/%s", row->name);
     }

@@ -12,7 +12,7 @@ static void scalars(Graph *g) {
     Tensor *n = ggml_rms_norm(g->ctx, tokens(g, 1), 1e-5F + 0.2F * k);
     Tensor *y = ggml_mul_mat(g->ctx, matrix(g, F32, WIDTH, WIDTH), ggml_mul(g->ctx, n, gain(g, WIDTH)));
     y = ggml_clamp(g->ctx, ggml_scale_bias(g->ctx, y, 1 + k, 0.1F * k), -1 - k, 2 + k);
-    expect(g, ggml_soft_max_ext(g->ctx, y, NULL, 1 / (1 + k), 0));
+    expect(g, ggml_soft_max_ext(g->ctx, y, nullptr, 1 / (1 + k), 0));
 }
 
 static void rope_parameters(Graph *g) {
@@ -27,7 +27,7 @@ static void rope_parameters(Graph *g) {
     Tensor *y = ggml_mul_mat(g->ctx, matrix(g, F32, WIDTH, WIDTH), tokens(g, 1));
     Tensor *position = within(g, input(g, I32, DIMS(1)), 100, 500);
     int i = g->step;
-    expect(g, ggml_rope_ext(g->ctx, ggml_reshape_3d(g->ctx, y, HEAD, HEADS, 1), position, NULL, steps[i].rotated,
+    expect(g, ggml_rope_ext(g->ctx, ggml_reshape_3d(g->ctx, y, HEAD, HEADS, 1), position, nullptr, steps[i].rotated,
                             steps[i].mode, 4096, steps[i].base, steps[i].scale, steps[i].yarn, 1, 32, 1));
 }
 
@@ -118,7 +118,7 @@ static void growing_cache(Graph *g) {
     Tensor *k = append_to_cache(g, x, past);
     Tensor *v = append_to_cache(g, x, past);
     Tensor *q = ggml_permute(g->ctx, ggml_reshape_3d(g->ctx, x, HEAD, HEADS, 1), 0, 2, 1, 3);
-    expect(g, ggml_flash_attn_ext(g->ctx, q, k, v, NULL, 1 / sqrtf(HEAD), 0, 0));
+    expect(g, ggml_flash_attn_ext(g->ctx, q, k, v, nullptr, 1 / sqrtf(HEAD), 0, 0));
 }
 
 typedef struct Change {
@@ -130,7 +130,7 @@ typedef struct Change {
 
 static void build_change(Graph *g, const void *params) { ((const Change *)params)->build(g); }
 
-void add_plan_cache_cases(void) {
+void add_plan_cache_cases() {
     const Change changes[] = {
         {"scalars", scalars, 4, 10 * F32_LIMIT},
         {"rope-parameters", rope_parameters, 6, COARSE_LIMIT},

@@ -197,7 +197,7 @@ static void build_batch(Graph *g, const void *params) {
     expect(g, y);
 }
 
-void add_product_cases(void) {
+void add_product_cases() {
     FOR_EACH(Type, type, weight_types) {
         add_shapes(*type, products, COUNT(products));
     }

@@ -54,7 +54,7 @@ static void run_random(const void *params) {
     }
 }
 
-void add_random_cases(void) {
+void add_random_cases() {
     static const Type rich_types[] = {Q4_K, F16, Q8_0, F32};
     for (int seed = 0; seed < subject.graphs; seed++) {
         bool rich = seed % (LEAN_FOR_EACH_RICH + 1) == LEAN_FOR_EACH_RICH;

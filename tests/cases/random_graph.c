@@ -136,8 +136,7 @@ static Tensor *shuffle(Maker *m) {
     return ggml_cont_2d(m->ctx, x, m->width, m->tokens);
 }
 
-static void reverse(Tensor *result, const Tensor *x, int thread, int threads, void *context) {
-    (void)thread, (void)threads, (void)context;
+static void reverse(Tensor *result, const Tensor *x, int, int, void *) {
     for (int64_t i = 0; i < ggml_nelements(x); i++) {
         ((float *)result->data)[i] = ((const float *)x->data)[ggml_nelements(x) - 1 - i];
     }
@@ -147,14 +146,14 @@ static void reverse(Tensor *result, const Tensor *x, int thread, int threads, vo
 // whatever writes to it later, so both ends of the op are new tensors.
 static Tensor *detour(Maker *m) {
     Tensor *x = ggml_rms_norm(m->ctx, value(m), 0.5F);
-    return ggml_rms_norm(m->ctx, ggml_map_custom1(m->ctx, x, reverse, 1, NULL), 0.5F);
+    return ggml_rms_norm(m->ctx, ggml_map_custom1(m->ctx, x, reverse, 1, nullptr), 0.5F);
 }
 
 static Tensor *rotated(Maker *m, Tensor *x, float base) {
     int size = (int)m->width / HEADS;
     x = ggml_reshape_3d(m->ctx, x, size, HEADS, m->tokens);
     x = m->recipe->rich && one_in(m, 3) ? ggml_rms_norm(m->ctx, x, parameter(m)) : x;
-    return ggml_rope_ext(m->ctx, x, m->positions, NULL, size, GGML_ROPE_TYPE_NEOX, 4096, base, 1, 0, 1, 32, 1);
+    return ggml_rope_ext(m->ctx, x, m->positions, nullptr, size, GGML_ROPE_TYPE_NEOX, 4096, base, 1, 0, 1, 32, 1);
 }
 
 static Tensor *rope(Maker *m) {
@@ -179,7 +178,7 @@ static Tensor *attend(Maker *m) {
     struct ggml_context *ctx = m->ctx;
     float base = 1e4F * parameter(m);
     bool projected = one_in(m, 2);
-    Tensor *n = projected ? rms_norm(m) : NULL, *x[3];
+    Tensor *n = projected ? rms_norm(m) : nullptr, *x[3];
     for (int i = 0; i < 3; i++) {
         x[i] = projected ? ggml_mul_mat(ctx, m->matrices[i], n) : value(m);
     }
@@ -239,7 +238,7 @@ static Tensor *layer_norm(Maker *m) {
 }
 
 static Tensor *softmax(Maker *m) {
-    return ggml_scale(m->ctx, ggml_soft_max_ext(m->ctx, value(m), NULL, parameter(m) / 4, 0), (float)m->width / 2);
+    return ggml_scale(m->ctx, ggml_soft_max_ext(m->ctx, value(m), nullptr, parameter(m) / 4, 0), (float)m->width / 2);
 }
 
 // The other operand is independent, since values that cancel would leave only their errors.
@@ -306,7 +305,7 @@ static void add_leaves(Maker *m) {
     m->rows = state(m, F32, m->cells, 1);
     m->caches[0] = state(m, F16, m->cells, 1);
     m->caches[1] = state(m, F16, m->cells, 1);
-    m->keys = m->recipe->rich ? state(m, type == F32 || type == F16 ? type : Q8_0, m->width, amplitude) : NULL;
+    m->keys = m->recipe->rich ? state(m, type == F32 || type == F16 ? type : Q8_0, m->width, amplitude) : nullptr;
     m->positions = within(m->g, input(m->g, I32, DIMS(m->tokens)), 0, 50);
     m->shared = m->values[m->count++] = fresh(m);
 }
@@ -330,7 +329,7 @@ static void bind(Maker *m) {
     for (int binding = 0, step = 0; step <= m->g->step; binding++) {
         Aspect aspect = binding % 4 == 1 ? TOKENS : (Aspect)random_below(&history, ASPECTS);
         m->versions[aspect] = binding ? (int)random_below(&history, VERSIONS) : 0;
-        m->g->prepare = aspect == WEIGHT_BYTES && m->versions[aspect] < 2 ? rewrite_a_weight : NULL;
+        m->g->prepare = aspect == WEIGHT_BYTES && m->versions[aspect] < 2 ? rewrite_a_weight : nullptr;
         step += !(m->recipe->omitted_bindings >> binding & 1);
     }
     m->tokens = (m->recipe->rich ? rich_tokens : lean_tokens)[m->versions[TOKENS]];

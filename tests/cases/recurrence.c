@@ -76,7 +76,7 @@ static void build_recurrence(Graph *g, const void *params) {
     expect(g, p->node(g, p));
 }
 
-void add_recurrence_cases(void) {
+void add_recurrence_cases() {
     FOR_EACH(Recurrence, row, recurrences) {
         add_case((Case){.build = build_recurrence, PARAMS(*row), F32_LIMIT, row->flags}, "op/recurrence/%s", row->name);
     }

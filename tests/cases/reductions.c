@@ -89,7 +89,7 @@ static void build_reduction(Graph *g, const void *params) {
     expect(g, p->node(g, p->ne, p->word));
 }
 
-void add_reduction_cases(void) {
+void add_reduction_cases() {
     FOR_EACH(Reduction, row, reductions) {
         add_case((Case){.build = build_reduction, PARAMS(*row), row->limit, row->flags}, "op/reduction/%s", row->name);
     }

@@ -106,15 +106,15 @@ static const struct Access {
     {64, write_async},
     {1, zero_rows},
     {1, copy_out},
-    {1, NULL, OTHER_PRODUCT},
+    {1, nullptr, OTHER_PRODUCT},
     {1, copy_in},
     {1, write_whole},
-    {1, NULL, LOOKUP},
+    {1, nullptr, LOOKUP},
     {1},
-    {1, NULL, LATER_ROWS},
+    {1, nullptr, LATER_ROWS},
     {1},
-    {1, NULL, SHORTER_ROWS},
-    {1, NULL, RESHAPED},
+    {1, nullptr, SHORTER_ROWS},
+    {1, nullptr, RESHAPED},
     {64},
 };
 
@@ -141,8 +141,7 @@ static void build_access(Graph *g, const void *params) {
 enum { THREADS = 2, SHARED_WEIGHTS = 6, ROUNDS = 12 };
 
 // Step 0 only loads the weights. After it, one thread repacks a weight while the other has products in flight.
-static void build_shared(Graph *g, const void *params) {
-    (void)params;
+static void build_shared(Graph *g, const void *) {
     Tensor *x = input(g, F32, DIMS(512, g->step % 3 ? 1 : 33));
     for (int i = 0; i < SHARED_WEIGHTS; i++) {
         Tensor *w = matrix(g, Q4_K, 512, 48);
@@ -163,33 +162,32 @@ static void *work(void *argument) {
     for (int round = 1; round <= ROUNDS && !has_failed(); round++) {
         run_step(&worker->runner, round * THREADS + worker->index);
     }
-    return NULL;
+    return nullptr;
 }
 
-static void run_threads(const void *params) {
-    (void)params;
+static void run_threads(const void *) {
     Case test = {.build = build_shared, .limit = product_limit(Q4_K), .flags = ALIASED};
-    Store store = {0};
+    Store store = {};
     Worker workers[THREADS];
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        workers[i] = (Worker){runner_open(&test, &store, ggml_backend_dev_init(subject.device, NULL)), i};
+        workers[i] = (Worker){runner_open(&test, &store, ggml_backend_dev_init(subject.device, nullptr)), i};
     }
     run_step(&workers[0].runner, 0);
     for (int i = 0; i < THREADS; i++) {
-        if (pthread_create(&threads[i], NULL, work, &workers[i]) != 0) {
+        if (pthread_create(&threads[i], nullptr, work, &workers[i]) != 0) {
             die("cannot start a thread");
         }
     }
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         runner_close(&workers[i].runner);
         ggml_backend_free(workers[i].runner.backend);
     }
     store_close(&store);
 }
 
-void add_repack_cases(void) {
+void add_repack_cases() {
     FOR_EACH(Shape, row, shapes) {
         add_case((Case){.build = build_access, PARAMS(*row), product_limit(row->type), row->flags, COUNT(accesses)},
                  "backend/repacked/%s/k%d-m%d", ggml_type_name(row->type), (int)row->depth, (int)row->rows);

@@ -98,8 +98,8 @@ static Tensor *softmax_mask(Graph *g, const Softmax *p) {
 static void build_softmax(Graph *g, const void *params) {
     const Softmax *p = params;
     Tensor *x = within(g, input(g, F32, p->ne), -4, 4);
-    Tensor *mask = p->mask[0] ? softmax_mask(g, p) : NULL;
-    Tensor *sinks = p->sinks ? within(g, input(g, F32, DIMS(p->ne[2])), 0, 8) : NULL;
+    Tensor *mask = p->mask[0] ? softmax_mask(g, p) : nullptr;
+    Tensor *sinks = p->sinks ? within(g, input(g, F32, DIMS(p->ne[2])), 0, 8) : nullptr;
     Tensor *y = (p->in_place ? ggml_soft_max_ext_inplace : ggml_soft_max_ext)(g->ctx, x, mask, p->scale, p->max_bias);
     ggml_soft_max_add_sinks(y, sinks);
     expect(g, y);
@@ -138,7 +138,7 @@ static void build_rope(Graph *g, const void *params) {
     const Rope *p = params;
     Tensor *x = operand(g, p->type, p->ne, p->layout);
     Tensor *positions = indices(g, I32, DIMS(p->ne[2]), p->far ? 131072 : 512);
-    Tensor *factors = p->factors ? within(g, input(g, F32, DIMS(p->rotated / 2)), 1, 8) : NULL;
+    Tensor *factors = p->factors ? within(g, input(g, F32, DIMS(p->rotated / 2)), 1, 8) : nullptr;
     float frequency_scale = p->yarn || p->linear ? 0.25F : 1;
     expect(g, (p->in_place ? ggml_rope_ext_inplace : ggml_rope_ext)(g->ctx, x, positions, factors, p->rotated, p->mode,
                                                                     4096, p->far ? 5e5F : 1e4F, frequency_scale,
@@ -160,10 +160,11 @@ static void build_sectioned_rope(Graph *g, const void *params) {
     SectionedRope p = *(const SectionedRope *)params;
     Tensor *x = input(g, F32, DIMS(p.size, 3, 5));
     Tensor *positions = indices(g, I32, DIMS(4 * x->ne[2]), 512);
-    expect(g, ggml_rope_multi(g->ctx, x, positions, NULL, p.rotated, p.sections, p.mode, 4096, 1e4F, 1, 0, 1, 32, 1));
+    expect(g,
+           ggml_rope_multi(g->ctx, x, positions, nullptr, p.rotated, p.sections, p.mode, 4096, 1e4F, 1, 0, 1, 32, 1));
 }
 
-void add_row_cases(void) {
+void add_row_cases() {
     for (int second = 0; second < 2; second++) {
         FOR_EACH(Norm, shape, norms) {
             Norm row = *shape;

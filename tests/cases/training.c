@@ -6,8 +6,7 @@ static Tensor *computed(Graph *g, const int64_t *ne) { return ggml_scale(g->ctx,
 
 static Tensor *labels(Graph *g, const int64_t *ne) { return within(g, input(g, F32, ne), 0, 1); }
 
-static Tensor *silu_back(Graph *g, const int64_t *ne, int unused) {
-    (void)unused;
+static Tensor *silu_back(Graph *g, const int64_t *ne, int) {
     return ggml_silu_back(g->ctx, computed(g, ne), computed(g, ne));
 }
 
@@ -31,7 +30,7 @@ static Tensor *softmax_back(Graph *g, const int64_t *ne, int kept_source) {
 
 static Tensor *rope_back(Graph *g, const int64_t *ne, int mode) {
     Tensor *positions = indices(g, I32, DIMS(ne[2]), 512);
-    return ggml_rope_ext_back(g->ctx, computed(g, ne), positions, NULL, 48, mode, 4096, 1e4F, 0.25F, 0.75F, 1.2F, 32,
+    return ggml_rope_ext_back(g->ctx, computed(g, ne), positions, nullptr, 48, mode, 4096, 1e4F, 0.25F, 0.75F, 1.2F, 32,
                               1);
 }
 
@@ -117,7 +116,7 @@ static void build_training(Graph *g, const void *params) {
     expect(g, p->node(g, p->ne, p->word));
 }
 
-void add_training_cases(void) {
+void add_training_cases() {
     FOR_EACH(Training, row, trainings) {
         double limit = row->limit != 0 ? row->limit : F32_LIMIT;
         add_case((Case){.build = build_training, PARAMS(*row), limit, row->flags}, "op/training/%s", row->name);

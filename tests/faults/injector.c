@@ -38,7 +38,7 @@ static bool counted(bool exists) {
 }
 
 void *__wrap_allocate_zeroed(size_t count, size_t size) {
-    return strikes("a host allocation", true) ? NULL : __real_allocate_zeroed(count, size);
+    return strikes("a host allocation", true) ? nullptr : __real_allocate_zeroed(count, size);
 }
 
 bool __wrap_reserve_items(void *items, size_t *capacity, size_t count, size_t size) {
@@ -65,18 +65,18 @@ static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
 }
 
 static Queue *create_queue(Adapter *adapter) {
-    Queue *queue = FAILS ? NULL : real->create_queue(adapter);
-    return counted(queue) ? queue : NULL;
+    Queue *queue = FAILS ? nullptr : real->create_queue(adapter);
+    return counted(queue) ? queue : nullptr;
 }
 
 static Event *create_event(Adapter *adapter) {
-    Event *event = FAILS ? NULL : real->create_event(adapter);
-    return counted(event) ? event : NULL;
+    Event *event = FAILS ? nullptr : real->create_event(adapter);
+    return counted(event) ? event : nullptr;
 }
 
 static Recording *record(Queue *queue, const Launch *launches, size_t count, bool timed) {
-    Recording *recording = FAILS && kind != FAULT_SILENT ? NULL : real->record(queue, launches, count, timed);
-    return counted(recording) ? recording : NULL;
+    Recording *recording = FAILS && kind != FAULT_SILENT ? nullptr : real->record(queue, launches, count, timed);
+    return counted(recording) ? recording : nullptr;
 }
 
 static void release(Adapter *adapter, Memory *memory) {
@@ -168,7 +168,7 @@ void __wrap_heap_init(Heap *heap, Adapter *adapter) {
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
-static void renew_devices(void) {
+static void renew_devices() {
     for (size_t i = 0; i < device_count(); i++) {
         Heap *heap = &device_at(i)->heap;
         if (heap->transfers) heap->driver->destroy_queue(heap->transfers);
@@ -184,16 +184,16 @@ static void arm(FaultKind chosen, long calls) {
     renew_devices();
     kind = chosen;
     calls_left = calls;
-    first_failure = NULL;
+    first_failure = nullptr;
     armed = true;
 }
 
-static const char *disarm(void) {
+static const char *disarm() {
     armed = false;
     renew_devices();
     return first_failure;
 }
 
-static long live_objects(void) { return live; }
+static long live_objects() { return live; }
 
-__attribute__((visibility("default"))) const Injector kiln_injector = {arm, disarm, live_objects};
+[[gnu::visibility("default")]] const Injector kiln_injector = {arm, disarm, live_objects};

@@ -13,7 +13,7 @@ static const Hash KEY = {1, 2};
 
 // Whatever is in the file, a read gives the binary that was written or nothing.
 static bool reads_back(const u8 *data, size_t size) {
-    Binary binary = {0};
+    Binary binary = {};
     const bool found = disk_cache_read(KEY, &binary);
     require(!found || (binary.size == size && !memcmp(binary.bytes, data, size)));
     free(binary.bytes);
@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size) {
     char pattern[4096];
     glob_t files;
     snprintf(pattern, sizeof pattern, "%s/*", settings()->cache);
-    require(!glob(pattern, 0, NULL, &files) && files.gl_pathc == 1);
+    require(!glob(pattern, 0, nullptr, &files) && files.gl_pathc == 1);
     size_t entry_size;
     u8 *entry = os_read_file(files.gl_pathv[0], &entry_size);
     require(entry);

@@ -15,7 +15,7 @@ static size_t errors_logged;
 
 static void count_errors(LogLevel level, const char *line) { errors_logged += level == LOG_ERROR && *line; }
 
-static inline void begin_input(void) {
+static inline void begin_input() {
     log_set_sink(count_errors);
     errors_logged = 0;
 }

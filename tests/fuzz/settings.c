@@ -6,8 +6,7 @@
 #include "runtime/devices.c"
 // NOLINTEND(bugprone-suspicious-include)
 
-static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reason_size) {
-    (void)most, (void)reason, (void)reason_size;
+static size_t discover(Adapter *adapters, size_t, char *, size_t) {
     adapters[0] = (Adapter){.driver = &OPENCL_DRIVER, .state = &adapters[0], .name = "card"};
     adapters[1] = (Adapter){.driver = &OPENCL_DRIVER, .state = &adapters[1], .name = "cpu", .is_cpu = true};
     return 2;
@@ -15,9 +14,9 @@ static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reas
 
 const Driver CUDA_DRIVER = {"cuda", .discover = discover}, OPENCL_DRIVER = {"opencl", .discover = discover};
 
-static void forget_settings(void) {
+static void forget_settings() {
     free((char *)current.devices), free((char *)current.cache), free((char *)current.trace);
-    current = (Settings){0};
+    current = (Settings){};
 }
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size) {

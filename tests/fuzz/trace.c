@@ -5,7 +5,7 @@
 
 static void write_report(const Summary *summary) {
     static FILE *nowhere;
-    ReportTable tables[TABLE_COUNT] = {0};
+    ReportTable tables[TABLE_COUNT] = {};
     require((nowhere || (nowhere = fopen("/dev/null", "w"))) && fill_tables(summary, tables));
     write_page(nowhere, "trace", summary, tables);
     for (size_t i = 0; i < TABLE_COUNT; i++) {
@@ -16,7 +16,7 @@ static void write_report(const Summary *summary) {
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size) {
     begin_input();
-    FILE *file = size ? fmemopen((void *)data, size, "r") : NULL;
+    FILE *file = size ? fmemopen((void *)data, size, "r") : nullptr;
     if (!file) return 0;
     Summary *summary = summarize(file, "trace");
     fclose(file);

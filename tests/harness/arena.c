@@ -7,7 +7,7 @@
 
 enum { GUARD_BYTES = 512 };
 
-static ggml_backend_buffer_type_t buffer_type(void) { return ggml_backend_dev_buffer_type(subject.device); }
+static ggml_backend_buffer_type_t buffer_type() { return ggml_backend_dev_buffer_type(subject.device); }
 
 static size_t footprint(const Tensor *t) { return ggml_backend_buft_get_alloc_size(buffer_type(), t); }
 
@@ -48,7 +48,7 @@ static void visit_guards(Arena *arena, bool write) {
 }
 
 static void place(Arena *arena, Tensor *t, size_t offset) {
-    t->data = NULL;
+    t->data = nullptr;
     char *base = ggml_backend_buffer_get_base(arena->buffer);
     CHECK(ggml_backend_tensor_alloc(arena->buffer, t, base + offset) == GGML_STATUS_SUCCESS);
 }

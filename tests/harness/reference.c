@@ -21,7 +21,7 @@ static double *read_plane(const Tensor *t, int64_t i2, int64_t i3) {
 
 // BAND interleaved rows give independent sums, which the compiler can vectorize without reordering any.
 static void multiply_band(const double *band, const double *column, int64_t depth, float *out, int64_t rows) {
-    double sums[BAND] = {0};
+    double sums[BAND] = {};
     for (int64_t k = 0; k < depth; k++) {
         for (int r = 0; r < BAND; r++) {
             sums[r] += band[k * BAND + r] * column[k];
@@ -59,7 +59,7 @@ static void multiply_plane(Tensor *node, int64_t i2, int64_t i3) {
 
 // Separate sums let the compiler vectorize.
 static double dot(const double *a, const double *b, int64_t length) {
-    double sums[LANES] = {0};
+    double sums[LANES] = {};
     int64_t i = 0;
     for (; i + LANES <= length; i += LANES) {
         for (int lane = 0; lane < LANES; lane++) {
@@ -83,7 +83,7 @@ static int32_t id_at(const Tensor *ids, int64_t slot, int64_t token) {
 // Computes the rows of the slots that chose this expert.
 static void multiply_expert(Tensor *node, int64_t expert, int64_t i3) {
     const Tensor *x = node->src[1];
-    double *weights = NULL;
+    double *weights = nullptr;
     double *column = allocate(x->ne[0] * sizeof *column);
     for (int64_t row = 0; row < ggml_nrows(node); row++) {
         int64_t slot = row % node->ne[1];

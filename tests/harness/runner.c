@@ -22,7 +22,7 @@ typedef struct Step {
     void *first[MAX_SLOTS];  // What the first run gave.
 } Step;
 
-static Tensor *on_device(Graph *g, Tensor *host) { return host ? slot_of(g, host)->device : NULL; }
+static Tensor *on_device(Graph *g, Tensor *host) { return host ? slot_of(g, host)->device : nullptr; }
 
 static void copy_graph(Step *s) {
     Graph *g = &s->g;
@@ -32,7 +32,7 @@ static void copy_graph(Step *s) {
         Slot *slot = slot_of(g, t);
         slot->device = ggml_dup_tensor(s->device_ctx, t);
         *slot->device = *t;
-        slot->device->data = NULL;
+        slot->device->data = nullptr;
         slot->device->view_src = on_device(g, t->view_src);
         for (int i = 0; i < GGML_MAX_SRC; i++) {
             slot->device->src[i] = on_device(g, t->src[i]);
@@ -107,7 +107,7 @@ static void spread_an_input(Step *s) {
     int skips = s->runner->spread_skips;
     for (const Slot *slot = s->g.slots; slot < s->g.slots + s->g.slot_count; slot++) {
         if (slot->role == INPUT && !slot->compared && !is_viewed(&s->g, slot->host) && skips-- == 0) {
-            s->spread = spread_out(s->device_ctx, slot->device, s->runner->spread) ? slot : NULL;
+            s->spread = spread_out(s->device_ctx, slot->device, s->runner->spread) ? slot : nullptr;
             return;
         }
     }
@@ -173,7 +173,7 @@ static void save_leaves(Step *s) {
 
 // The poison goes first, because the graph allocator lets results share addresses with inputs.
 static void reset_device(Step *s) {
-    ggml_backend_buffer_t cleared = NULL;
+    ggml_backend_buffer_t cleared = nullptr;
     for (int i = 0; i < s->g.slot_count; i++) {
         Tensor *t = s->g.slots[i].device;
         if (s->g.slots[i].role != COMPUTED || t->view_src || !t->data || ggml_nbytes(t) == 0) {
@@ -205,9 +205,8 @@ typedef struct Observer {
     int piece_length;
 } Observer;
 
-static bool observe(Tensor *t, bool asking, void *context) {
+static bool observe(Tensor *, bool asking, void *context) {
     Observer *observer = context;
-    (void)t;
     return !asking || random_below(&observer->random, observer->piece_length) == 0;
 }
 
@@ -217,7 +216,7 @@ static enum ggml_status compute(const Step *s, int run) {
         return ggml_backend_graph_compute(s->runner->backend, s->device_graph);
     }
     Observer observer = {s->g.random, piece_length(s, run)};
-    ggml_backend_sched_set_eval_callback(scheduler, observer.piece_length ? observe : NULL, &observer);
+    ggml_backend_sched_set_eval_callback(scheduler, observer.piece_length ? observe : nullptr, &observer);
     return ggml_backend_sched_graph_compute(scheduler, s->device_graph);
 }
 
@@ -339,7 +338,7 @@ Runner runner_open(const Case *test, Store *store, ggml_backend_t backend) {
     if (test->flags & SCHEDULED) {
         runner.cpu = ggml_backend_cpu_init();
         ggml_backend_cpu_set_n_threads(runner.cpu, 1);
-        runner.scheduler = ggml_backend_sched_new((ggml_backend_t[]){backend, runner.cpu}, NULL, 2,
+        runner.scheduler = ggml_backend_sched_new((ggml_backend_t[]){backend, runner.cpu}, nullptr, 2,
                                                   2 * (size_t)MAX_SLOTS, false, false);
     }
     return runner;
@@ -352,7 +351,7 @@ void runner_close(Runner *runner) {
 }
 
 static void run_steps(const Case *test, ggml_backend_t backend) {
-    Store store = {0};
+    Store store = {};
     Runner runner = runner_open(test, &store, backend);
     int step = 0;
     do {
@@ -368,7 +367,7 @@ void run_spread_case(const Case *test, Spread spread) {
     Store store;
     Runner runner = runner_open(test, &store, subject.backend);
     for (runner.spread = spread; runner.spread && !has_failed(); runner.spread_skips++) {
-        store = (Store){0};
+        store = (Store){};
         run_step(&runner, 0);
         store_close(&store);
     }
@@ -376,8 +375,8 @@ void run_spread_case(const Case *test, Spread spread) {
 }
 
 void run_graph_case_on_new_backend(const Case *test) {
-    ggml_backend_t backend = ggml_backend_dev_init(subject.device, NULL);
-    if (CHECK(backend != NULL)) {
+    ggml_backend_t backend = ggml_backend_dev_init(subject.device, nullptr);
+    if (CHECK(backend != nullptr)) {
         run_steps(test, backend);
     }
     ggml_backend_free(backend);

@@ -36,7 +36,7 @@ static bool choose_strides(Tensor *t, Spread spread) {
 Tensor *spread_out(struct ggml_context *ctx, Tensor *t, Spread spread) {
     Tensor view = *t;
     if (ggml_is_empty(t) || !choose_strides(&view, spread)) {
-        return NULL;
+        return nullptr;
     }
     view.view_offs = spread == SPREAD_PADDED ? ggml_type_size(t->type) : 0;
     view.view_src = ggml_new_tensor_1d(ctx, GGML_TYPE_I8, (int64_t)(view.view_offs + ggml_nbytes(&view)));

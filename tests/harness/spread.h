@@ -11,7 +11,7 @@ typedef enum Spread {
     SPREAD_FAR,      // The last row or plane is more than 4 GiB from the first.
 } Spread;
 
-// Makes the contiguous `t` a view of a new tensor of bytes, and returns that. NULL if the spread does not suit it.
+// Makes the contiguous `t` a view of a new tensor of bytes, and returns that. nullptr if the spread does not suit it.
 Tensor *spread_out(struct ggml_context *ctx, Tensor *t, Spread spread);
 
 // Fills the view from the tensor in host memory. Unless they are far apart, NaNs lie between its elements.

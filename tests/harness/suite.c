@@ -41,7 +41,7 @@ void die(const char *format, ...) {
     exit(2);
 }
 
-bool has_failed(void) { return failed; }
+bool has_failed() { return failed; }
 
 bool rerun(void (*action)(void *), void *argument) {
     bool verdict = atomic_exchange(&failed, false);
@@ -109,7 +109,7 @@ void begin_case(const Case *test) {
     failed = false;
     static const int fatal[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     FOR_EACH(int, number, fatal) {
-        sigaction(*number, &(struct sigaction){.sa_handler = name_crashed_case, .sa_flags = SA_RESETHAND}, NULL);
+        sigaction(*number, &(struct sigaction){.sa_handler = name_crashed_case, .sa_flags = SA_RESETHAND}, nullptr);
     }
 }
 
@@ -123,7 +123,7 @@ void check_one_message(void (*action)(void *), void *argument, const char *word)
     dup2(original, STDERR_FILENO);
     close(original);
 
-    char text[800] = {0};
+    char text[800] = {};
     ssize_t length = pread(fileno(capture), text, sizeof text - 1, 0);
     fclose(capture);
     if (length <= 0 || strchr(text, '\n') != text + length - 1 || !strstr(text, word) || has_failed()) {

@@ -3,7 +3,6 @@
 
 #include <ggml-backend.h>
 #include <ggml.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -60,7 +59,7 @@ typedef struct Case {
 #define PARAMS(row) .params = &(row), .params_size = sizeof(row)
 
 // Copies the case and its parameters. A name starts with its family, as in "product/".
-void add_case(Case test, const char *name_format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] void add_case(Case test, const char *name_format, ...);
 
 typedef struct Subject {
     ggml_backend_dev_t device;
@@ -78,8 +77,8 @@ typedef struct Subject {
 extern Subject subject;
 
 // Fails the running case and returns, so that the case can clean up. Any thread may call it.
-void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
-bool has_failed(void);
+[[gnu::format(printf, 1, 2)]] void report(const char *format, ...);
+bool has_failed();
 // These call `action` as if nothing had failed yet, and leave the case's verdict as it was.
 bool rerun(void (*action)(void *), void *argument);
 bool fails_quietly(void (*action)(void *), void *argument);
@@ -87,8 +86,8 @@ bool check_that(bool holds, const char *condition, const char *file, int line);
 #define CHECK(condition) check_that((condition), #condition, __FILE__, __LINE__)
 
 // Ends the program when the harness itself cannot go on.
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void *allocate(size_t size) __attribute__((returns_nonnull));
+[[gnu::format(printf, 1, 2), noreturn]] void die(const char *format, ...);
+[[gnu::returns_nonnull]] void *allocate(size_t size);
 
 // Calls `action` and fails the case unless it writes exactly one line to stderr, which must contain `word`.
 void check_one_message(void (*action)(void *), void *argument, const char *word);

@@ -33,7 +33,7 @@ float random_between(Random *random, float low, float high) {
     return low + (high - low) * (float)(next(random) >> 8) * 0x1p-24F;
 }
 
-struct ggml_context *new_context(void) {
+struct ggml_context *new_context() {
     size_t size = MAX_TENSORS * ggml_tensor_overhead() + 2 * ggml_graph_overhead();
     return ggml_init((struct ggml_init_params){.mem_size = size, .no_alloc = true});
 }
@@ -72,7 +72,7 @@ static void fill_blocks(Tensor *t, Random *random, float low, float high) {
         values[i] = shrink * random_between(random, low, high);
     }
     char *pool = allocate(ggml_row_size(t->type, elements));
-    ggml_quantize_chunk(t->type, values, pool, 0, 1, elements, NULL);
+    ggml_quantize_chunk(t->type, values, pool, 0, 1, elements, nullptr);
 
     size_t block_size = ggml_type_size(t->type);
     int64_t pool_blocks = elements / ggml_blck_size(t->type);

@@ -17,7 +17,7 @@ int64_t random_below(Random *random, int64_t bound);
 float random_between(Random *random, float low, float high);
 
 // A context for tensors without data.
-struct ggml_context *new_context(void);
+struct ggml_context *new_context();
 Tensor *new_tensor(struct ggml_context *ctx, Type type, const int64_t ne[GGML_MAX_DIMS]);
 
 // These take contiguous tensors.

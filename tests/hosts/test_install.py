@@ -19,7 +19,7 @@ EMBEDDER = """
 int main(void) { return puts(ggml_backend_dev_name(ggml_backend_reg_dev_get(ggml_backend_kiln_reg(), 0))) < 0; }
 """
 EMBEDDER_PROJECT = """
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(embedder C)
 find_package(ggml-kiln 0.1 REQUIRED)
 foreach(kind shared static)
@@ -117,7 +117,16 @@ def test_pkg_config(embedder):
 def test_cmake_package(embedder, tmp_path):
     prefix, include, libraries = embedder
     (tmp_path / "CMakeLists.txt").write_text(EMBEDDER_PROJECT)
-    cmake, host = DEPS / "build" / "bin" / "cmake", ";".join(map(str, libraries))
-    run([cmake, "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_FLAGS={include}", f"-DHOST_LIBRARIES={host}"])
-    run([cmake, "--build", "out"])
+    host = ";".join(map(str, libraries))
+    run(
+        [
+            "cmake",
+            "-B",
+            "out",
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            f"-DCMAKE_C_FLAGS={include}",
+            f"-DHOST_LIBRARIES={host}",
+        ]
+    )
+    run(["cmake", "--build", "out"])
     assert [run([f"out/{kind}"]).stdout for kind in ("shared", "static")] == ["KILN0\n"] * 2

@@ -2,5 +2,5 @@
 #include "driver/cuda/api.h"
 
 #define SUCCEED(name, ...)                                                                                             \
-    __attribute__((weak)) int name(void) { return 0; }
+    [[gnu::weak]] int name() { return 0; }
 CUDA_FUNCTIONS(SUCCEED)

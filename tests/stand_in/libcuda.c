@@ -61,7 +61,7 @@ static int move(void *to, const void *from, size_t size) {
 int cuInit(u32 flags) {
     const char *wanted = getenv("KILN_STAND_IN_CAPABILITY");
     for (size_t i = 0; wanted && i < sizeof cards / sizeof *cards; i++) {
-        if (cards[i].capability == strtol(wanted, NULL, 10)) card = &cards[i];
+        if (cards[i].capability == strtol(wanted, nullptr, 10)) card = &cards[i];
     }
     return card ? SUCCESS : NO_DEVICE;
 }
@@ -73,7 +73,7 @@ int cuGetErrorString(int status, const char **text) {
 
 // NVRTC asks a loaded driver for its private compile cache, and crashes if this function is missing.
 int cuGetExportTable(const void **table, const void *id) {
-    *table = NULL;
+    *table = nullptr;
     return INVALID_VALUE;
 }
 
@@ -136,7 +136,7 @@ int cuMemAlloc_v2(u64 *address, size_t size) {
     return SUCCESS;
 }
 
-int cuMemFree_v2(u64 address) { return cuMemFreeHost(address ? ((char **)pointer(address))[-1] : NULL); }
+int cuMemFree_v2(u64 address) { return cuMemFreeHost(address ? ((char **)pointer(address))[-1] : nullptr); }
 int cuMemcpyHtoDAsync_v2(u64 to, const void *from, size_t size, void *stream) { return move(pointer(to), from, size); }
 int cuMemcpyDtoHAsync_v2(void *to, u64 from, size_t size, void *stream) { return move(to, pointer(from), size); }
 int cuMemcpyDtoDAsync_v2(u64 to, u64 from, size_t size, void *stream) {
@@ -148,7 +148,7 @@ int cuMemsetD8Async(u64 address, u8 value, size_t size, void *stream) {
     return SUCCESS;
 }
 
-static _Thread_local const void *current;
+static thread_local const void *current;
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
     *context = (void *)&cards[device];
@@ -179,7 +179,7 @@ static bool fits(const void *function, const u32 grid[3], const u32 block[3], u3
            shared_bytes <= (u32)card->block_shared_kib * 1024;
 }
 
-static bool has_dependent_launch(void) { return card->capability >= 90; }
+static bool has_dependent_launch() { return card->capability >= 90; }
 
 int cuLaunchKernelEx(const CudaLaunchConfig *config, void *function, void **parameters, void **extra) {
     launched = true;

@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <string.h>
 
-void *ggml_backend_init(void);
+void *ggml_backend_init();
 
 int main(int argc, char **argv) {
-    ggml_backend_dev_t held = NULL;
+    ggml_backend_dev_t held = nullptr;
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--stock") == 0) {
             ggml_backend_register(ggml_backend_init());

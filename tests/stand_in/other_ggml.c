@@ -15,29 +15,29 @@
 static const char *kind = "";
 static bool is(const char *name) { return strcmp(kind, name) == 0; }
 
-#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#define REAL(function) ((typeof(&(function)))dlsym(RTLD_NEXT, #function))
 
 enum { ALLOCATE_LIST = 2, ALIGNMENT, LARGEST, TENSOR_SIZE, LIST_SIZE, IS_HOST, DEVICE };
 
 static void *entry(const void *table, int index) { return ((void *const *)table)[index]; }
-static size_t call(const void *table, int index) { return ((size_t(*)(const void *))entry(table, index))(table); }
+static size_t call(const void *table, int index) { return ((size_t (*)(const void *))entry(table, index))(table); }
 
 // All kinds have these buffer types.
-void ggml_backend_buft_alloc_buffer_n(void) { abort(); }
+void ggml_backend_buft_alloc_buffer_n() { abort(); }
 size_t ggml_backend_buft_get_alignment(ggml_backend_buffer_type_t buft) { return call(buft, ALIGNMENT); }
 size_t ggml_backend_buft_get_max_size(ggml_backend_buffer_type_t buft) { return call(buft, LARGEST); }
 bool ggml_backend_buft_is_host(ggml_backend_buffer_type_t buft) { return call(buft, IS_HOST) & 1; }
 ggml_backend_dev_t ggml_backend_buft_get_device(ggml_backend_buffer_type_t buft) { return entry(buft, DEVICE); }
 
-size_t ggml_backend_reg_count(void) { return is("api-4"); }
+size_t ggml_backend_reg_count() { return is("api-4"); }
 
 ggml_backend_reg_t ggml_backend_reg_get(size_t index) {
     static int registry[16] = {4};
     return (ggml_backend_reg_t)&registry[index];
 }
 
-const char *ggml_version(void) { return is("version") ? "1.10.0" : "0.23.0"; }
-size_t ggml_tensor_overhead(void) { return REAL(ggml_tensor_overhead)() + (is("tensor") ? 16 : 0); }
+const char *ggml_version() { return is("version") ? "1.10.0" : "0.23.0"; }
+size_t ggml_tensor_overhead() { return REAL(ggml_tensor_overhead)() + (is("tensor") ? 16 : 0); }
 
 void ggml_backend_dev_get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
     memset(props, 0, sizeof *props + (is("properties") ? 32 : 0));
@@ -53,10 +53,10 @@ void ggml_backend_tensor_set(struct ggml_tensor *tensor, const void *data, size_
 }
 
 int main(int argc, char **argv) {
-    void *plugin = argc == 3 ? dlopen(argv[2], RTLD_NOW) : NULL;
+    void *plugin = argc == 3 ? dlopen(argv[2], RTLD_NOW) : nullptr;
     kind = argv[1];
     ggml_backend_reg_t registry =
-        plugin ? ((ggml_backend_reg_t(*)(void))dlsym(plugin, "ggml_backend_kiln_reg"))() : NULL;
+        plugin ? ((ggml_backend_reg_t (*)())dlsym(plugin, "ggml_backend_kiln_reg"))() : nullptr;
     if (!registry) {
         return 1;
     }

@@ -29,23 +29,23 @@ static void device_properties(Device *device, struct ggml_backend_dev_props *pro
                                                   .device_id = device->letter == 's' ? "ffff:ff:1f.7" : "ffff:ff:00.0"};
 }
 
-static const char *letters(void) {
+static const char *letters() {
     const char *given = getenv("KILN_STAND_IN_STOCK");
     return given ? given : "s";
 }
 
-static const char *registry_name(void) { return "Stock"; }
-static size_t device_count(void) { return strlen(letters()); }
+static const char *registry_name() { return "Stock"; }
+static size_t device_count() { return strlen(letters()); }
 
 static Device *device_at(Registry *registry, size_t index) {
     static Device devices[10];
-    devices[index] = (Device){device_name, device_name,      NULL,    device_type, device_properties, {0},
-                              registry,    letters()[index], "STOCK0"};
+    devices[index] = (Device){device_name, device_name, nullptr,          device_type, device_properties,
+                              {0},         registry,    letters()[index], "STOCK0"};
     devices[index].text[strlen("STOCK")] = (char)('0' + index);
     return &devices[index];
 }
 
-void *ggml_backend_init(void) {
-    static Registry registry = {2, registry_name, device_count, device_at, NULL, NULL};
+void *ggml_backend_init() {
+    static Registry registry = {2, registry_name, device_count, device_at, nullptr, nullptr};
     return &registry;
 }

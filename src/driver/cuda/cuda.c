@@ -14,7 +14,9 @@
 
 #define POINTER(name, ...) int (*name)(__VA_ARGS__);
 #define NAME(name, ...) #name "\0"
-static struct { CUDA_FUNCTIONS(POINTER) } cu;
+static struct {
+    CUDA_FUNCTIONS(POINTER)
+} cu;
 
 typedef struct {
     int device;
@@ -40,7 +42,7 @@ struct Recording {
 };
 
 static const char *status_text(int status) {
-    const char *text = NULL;
+    const char *text = nullptr;
     cu.cuGetErrorString(status, &text);
     return text ? text : "unknown error";
 }
@@ -68,7 +70,7 @@ static u32 capability_of(int device) {
 
 static bool describe(int device, int driver_version, int nvrtc_version, Adapter *a) {
     const u32 capability = capability_of(device);
-    Card *card = nvrtc_compiles_for(capability) ? NEW(Card) : NULL;
+    Card *card = nvrtc_compiles_for(capability) ? NEW(Card) : nullptr;
     if (!card) return false;
     card->device = device;
     size_t memory = 0;
@@ -99,7 +101,7 @@ static bool describe(int device, int driver_version, int nvrtc_version, Adapter 
 
 static size_t discover(Adapter *adapters, size_t most, char *reason, size_t reason_size) {
     void *library = os_load_library("libcuda.so.1");
-    const char *missing = library ? os_symbols(library, CUDA_FUNCTIONS(NAME), &cu) : NULL;
+    const char *missing = library ? os_symbols(library, CUDA_FUNCTIONS(NAME), &cu) : nullptr;
     int version = 0, nvrtc_version = 0, count = 0, status = library && !missing ? cu.cuInit(0) : -1;
     if (!status) status = cu.cuDriverGetVersion(&version);
     if (!status) status = cu.cuDeviceGetCount(&count);
@@ -163,7 +165,7 @@ static Queue *create_queue(Adapter *adapter) {
         return queue;
     }
     free(queue);
-    return NULL;
+    return nullptr;
 }
 
 static void destroy_queue(Queue *queue) {
@@ -175,8 +177,7 @@ static void destroy_queue(Queue *queue) {
 static bool finish(Queue *queue) { return bind(queue->adapter) && CALL(cuStreamSynchronize, queue->stream); }
 
 // CUDA itself copies data that is not pinned before it returns. Whoever pins data makes it last.
-static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
-    (void)lasting;
+static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool) {
     return bind(queue->adapter) && CALL(cuMemcpyHtoDAsync_v2, memory->address + offset, data, size, queue->stream);
 }
 
@@ -208,7 +209,7 @@ static Event *create_event(Adapter *adapter) {
         return event;
     }
     free(event);
-    return NULL;
+    return nullptr;
 }
 
 static void destroy_event(Event *event) {
@@ -263,7 +264,7 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
                                          queue->stream,
                                          &early,
                                          starts_early(queue->adapter, l)};
-        ok = CALL(cuLaunchKernelEx, &config, l->program->function, parameters, NULL);
+        ok = CALL(cuLaunchKernelEx, &config, l->program->function, parameters, nullptr);
     }
     return ok;
 }
@@ -272,12 +273,18 @@ static bool launch_all(Queue *queue, const Launch *launches, size_t count) {
 static bool set_node(Recording *r, size_t i, const Launch *l) {
     u64 stamps = r->stamps.address ? r->stamps.address + i * sizeof(LaunchTimes) : 0;
     void *parameters[] = {(void *)l->args, &stamps, (void *)&l->admits_late};
-    const CudaKernelNode node = {
-        l->program->function, {l->groups, 1, 1}, {l->threads, 1, 1}, l->shared_bytes, parameters, NULL, NULL, NULL};
+    const CudaKernelNode node = {l->program->function,
+                                 {l->groups, 1, 1},
+                                 {l->threads, 1, 1},
+                                 l->shared_bytes,
+                                 parameters,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr};
     if (r->executable) return CALL(cuGraphExecKernelNodeSetParams_v2, r->executable, r->nodes[i], &node);
     const u8 kind = starts_early(r->queue->adapter, l) ? CUDA_EDGE_PROGRAMMATIC : 0;
     const CudaEdge edge = {.from_port = kind, .type = kind};
-    return CALL(cuGraphAddKernelNode_v2, &r->nodes[i], r->graph, NULL, 0, &node) &&
+    return CALL(cuGraphAddKernelNode_v2, &r->nodes[i], r->graph, nullptr, 0, &node) &&
            (i == 0 || CALL(cuGraphAddDependencies_v2, r->graph, &r->nodes[i - 1], &r->nodes[i], &edge, 1));
 }
 
@@ -292,14 +299,14 @@ static void discard(Recording *r) {
 
 static Recording *record(Queue *queue, const Launch *launches, size_t count, bool timed) {
     Recording *r = allocate_zeroed(1, sizeof *r + count * sizeof(void *));
-    if (!r) return NULL;
+    if (!r) return nullptr;
     r->queue = queue, r->count = count, r->stamps.size = count * sizeof(LaunchTimes);
     bool ok = bind(queue->adapter) && CALL(cuGraphCreate, &r->graph, 0) &&
               (!timed || CALL(cuMemAlloc_v2, &r->stamps.address, r->stamps.size));
     for (size_t i = 0; ok && i < count; i++) ok = set_node(r, i, &launches[i]);
     if (ok && CALL(cuGraphInstantiateWithFlags, &r->executable, r->graph, 0)) return r;
     discard(r);
-    return NULL;
+    return nullptr;
 }
 
 static bool amend(Recording *r, size_t index, const Launch *launch) {

@@ -23,11 +23,13 @@
 
 #define POINTER(name, ...) int (*name)(__VA_ARGS__);
 #define NAME(name, ...) #name "\0"
-static struct { NVRTC_FUNCTIONS(POINTER) } nvrtc;
+static struct {
+    NVRTC_FUNCTIONS(POINTER)
+} nvrtc;
 
 bool nvrtc_compiles_for(u32 capability) {
     int count = 0;
-    int *known = nvrtc.nvrtcGetNumSupportedArchs(&count) ? NULL : allocate_zeroed((size_t)count, sizeof(int));
+    int *known = nvrtc.nvrtcGetNumSupportedArchs(&count) ? nullptr : allocate_zeroed((size_t)count, sizeof(int));
     bool found = false;
     if (known && !nvrtc.nvrtcGetSupportedArchs(known))
         for (int i = 0; i < count; i++) found |= (u32)known[i] == capability;
@@ -76,12 +78,12 @@ bool nvrtc_compile(Adapter *adapter, const char *name, const char *source, Binar
     snprintf(target, sizeof target, "-arch=sm_%u%s", adapter->ptx, adapter->wgmma ? "a" : "");
     const char *options[] = {target, "--disable-warnings"};
     void *program;
-    if (nvrtc.nvrtcCreateProgram(&program, source, name, 0, NULL, NULL))
+    if (nvrtc.nvrtcCreateProgram(&program, source, name, 0, nullptr, nullptr))
         return log_error("NVRTC has no memory to compile %s; close other programs", name);
     const bool compiled = !nvrtc.nvrtcCompileProgram(program, COUNT_OF(options), options) &&
                           !nvrtc.nvrtcGetCUBINSize(program, &binary->size);
     if (!compiled) log_failure(program, name, target);
-    binary->bytes = compiled ? allocate_zeroed(binary->size, 1) : NULL;
+    binary->bytes = compiled ? allocate_zeroed(binary->size, 1) : nullptr;
     if (binary->bytes) nvrtc.nvrtcGetCUBIN(program, binary->bytes);
     nvrtc.nvrtcDestroyProgram(&program);
     return binary->bytes;

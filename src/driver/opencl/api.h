@@ -21,7 +21,7 @@
     ROW(clGetExtensionFunctionAddressForPlatform)
 // clang-format on
 
-#define OPENCL_POINTER(name) __typeof__(name) *name;
+#define OPENCL_POINTER(name) typeof(name) *name;
 typedef struct {
     OPENCL_FUNCTIONS(OPENCL_POINTER)
 } OpenclApi;
@@ -34,7 +34,7 @@ bool opencl_succeeded(cl_int status, const char *call);
 
 static inline void forget_event(cl_event *event) {
     if (*event) cl.clReleaseEvent(*event);
-    *event = NULL;
+    *event = nullptr;
 }
 
 typedef struct CommandBuffers CommandBuffers;
@@ -47,7 +47,7 @@ typedef struct {
     bool reports_free_memory;   // as AMD's driver does
     bool stamps;                // kernels time themselves, for the trace
     const char *build_options;
-    CommandBuffers *command_buffers; // may be NULL
+    CommandBuffers *command_buffers; // may be nullptr
     _Atomic u64 allocated;
     Mutex mutex;
     LIST(cl_command_queue) queues;

@@ -44,8 +44,8 @@ static bool has_usable_version(cl_device_id id) {
 
 CommandBuffers *find_command_buffers(cl_platform_id platform, cl_device_id id) {
     CommandBuffers *all =
-        has_usable_version(id) && !opencl_number(id, REQUIRED_QUEUE_PROPERTIES) ? NEW(CommandBuffers) : NULL;
-    if (!all) return NULL;
+        has_usable_version(id) && !opencl_number(id, REQUIRED_QUEUE_PROPERTIES) ? NEW(CommandBuffers) : nullptr;
+    if (!all) return nullptr;
 #define FIND(name) cl.clGetExtensionFunctionAddressForPlatform(platform, #name)
     *all = (CommandBuffers){.create = FIND(clCreateCommandBufferKHR),
                             .add_kernel = FIND(clCommandNDRangeKernelKHR),
@@ -55,21 +55,21 @@ CommandBuffers *find_command_buffers(cl_platform_id platform, cl_device_id id) {
                             .mutex = MUTEX_INITIALIZER};
     if (all->create && all->add_kernel && all->finalize && all->enqueue && all->release) return all;
     free(all);
-    return NULL;
+    return nullptr;
 }
 
 // Each launch names the one before it, so that their order does not rest on the queue's alone.
 static cl_int make_buffer(CommandBuffers *all, cl_command_queue queue, const Recorded *launches, size_t count) {
     if (!RESERVE(all->made, all->made.count + 1)) return CL_OUT_OF_HOST_MEMORY;
     cl_int status;
-    void *handle = all->create(1, &queue, NULL, &status);
+    void *handle = all->create(1, &queue, nullptr, &status);
     if (status) return status;
     cl_uint last = 0;
     for (const Recorded *r = launches; !status && r < launches + count; r++) {
         const size_t items = r->groups * r->threads;
         const cl_uint before = last, waits = r > launches;
-        status = all->add_kernel(handle, NULL, NULL, r->kernel, 1, NULL, &items, &r->threads, waits,
-                                 waits ? &before : NULL, &last, NULL);
+        status = all->add_kernel(handle, nullptr, nullptr, r->kernel, 1, nullptr, &items, &r->threads, waits,
+                                 waits ? &before : nullptr, &last, nullptr);
     }
     if (!status) status = all->finalize(handle);
     log_line(LOG_DEBUG, "a command buffer of %zu launches", count);
@@ -85,7 +85,7 @@ bool enqueue_command_buffer(CommandBuffers *all, cl_command_queue queue, const R
     while (i < all->made.count && all->made.items[i].launches != launches) i++;
     if (!all->refused) {
         cl_int status = i < all->made.count ? CL_SUCCESS : make_buffer(all, queue, launches, count);
-        if (!status) status = all->enqueue(0, NULL, all->made.items[i].handle, 0, NULL, NULL);
+        if (!status) status = all->enqueue(0, nullptr, all->made.items[i].handle, 0, nullptr, nullptr);
         all->refused = status;
         if (status) log_line(LOG_INFO, "a command buffer failed (OpenCL status %d), so launches go one by one", status);
     }

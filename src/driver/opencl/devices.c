@@ -21,15 +21,15 @@ OpenclApi cl;
 
 u64 opencl_number(cl_device_id id, cl_device_info query) {
     u64 value = 0;
-    cl.clGetDeviceInfo(id, query, sizeof value, &value, NULL);
+    cl.clGetDeviceInfo(id, query, sizeof value, &value, nullptr);
     return value;
 }
 
 void *opencl_answer(cl_device_id id, cl_device_info query, size_t *size) {
     *size = 0;
-    cl.clGetDeviceInfo(id, query, 0, NULL, size);
+    cl.clGetDeviceInfo(id, query, 0, nullptr, size);
     void *bytes = allocate_zeroed(*size + 1, 1);
-    if (bytes) cl.clGetDeviceInfo(id, query, *size, bytes, NULL);
+    if (bytes) cl.clGetDeviceInfo(id, query, *size, bytes, nullptr);
     return bytes;
 }
 
@@ -69,7 +69,7 @@ static void find_amd_units(cl_device_id id, const char *extensions, Adapter *a) 
     if (!has_extension(extensions, "cl_amd_device_attribute_query") || strncmp(a->name, "gfx", 3) != 0) return;
     const u64 width = opencl_number(id, AMD_WAVE_WIDTH);
     if (width != 32 && width != 64) return;
-    a->amd = (u32)strtoul(a->name + 3, NULL, 16), a->subgroup_width = (u32)width;
+    a->amd = (u32)strtoul(a->name + 3, nullptr, 16), a->subgroup_width = (u32)width;
     a->wmma = a->amd >= 0x1100 && a->amd <= 0x1201 && width == 32;
     a->mfma = a->amd == 0x908 || a->amd == 0x90a || (a->amd >= 0x940 && a->amd <= 0x950);
 }
@@ -90,7 +90,7 @@ static bool is_usable(cl_device_id id) {
     copy_text(id, CL_DEVICE_PROFILE, profile, sizeof profile);
     size_t size;
     size_t *widths = opencl_answer(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, &size);
-    char *extensions = opencl_answer(id, CL_DEVICE_EXTENSIONS, &(size_t){0});
+    char *extensions = opencl_answer(id, CL_DEVICE_EXTENSIONS, &(size_t){});
     const bool able = widths && size && extensions &&
                       smaller(widths[0], opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE)) >= 256 &&
                       (strcmp(profile, "EMBEDDED_PROFILE") != 0 || has_extension(extensions, "cles_khr_int64"));
@@ -101,8 +101,8 @@ static bool is_usable(cl_device_id id) {
 
 static bool describe(cl_device_id id, Adapter *a) {
     size_t size;
-    char *extensions = is_usable(id) ? opencl_answer(id, CL_DEVICE_EXTENSIONS, &size) : NULL;
-    OpenclDevice *device = extensions ? NEW(OpenclDevice) : NULL;
+    char *extensions = is_usable(id) ? opencl_answer(id, CL_DEVICE_EXTENSIONS, &size) : nullptr;
+    OpenclDevice *device = extensions ? NEW(OpenclDevice) : nullptr;
     if (!device) {
         free(extensions);
         return false;
@@ -140,7 +140,7 @@ static bool describe(cl_device_id id, Adapter *a) {
     a->zero_copy = a->is_integrated && !a->is_cpu && !device->reports_free_memory; // AMD's has memory set aside
     cl_uint pci[4];
     if (has_extension(extensions, "cl_khr_pci_bus_info") &&
-        !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, NULL))
+        !cl.clGetDeviceInfo(id, PCI_BUS_INFO, sizeof pci, pci, nullptr))
         snprintf(a->pci_address, sizeof a->pci_address, "%04x:%02x:%02x.%x", pci[0] & 0xffff, pci[1] & 0xff,
                  pci[2] & 0xff, pci[3] & 0xf);
     free(extensions);
@@ -175,7 +175,7 @@ size_t opencl_discover(Adapter *adapters, size_t most, char *reason, size_t reas
 u64 opencl_free_memory(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     size_t kib[2];
-    if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, NULL))
+    if (device->reports_free_memory && !cl.clGetDeviceInfo(device->id, AMD_FREE_KIB, sizeof kib, kib, nullptr))
         return KIB(kib[0]);
     const u64 unused = adapter->memory - smaller(device->allocated, adapter->memory);
     return adapter->is_integrated && !adapter->is_cpu ? smaller(unused, os_available_memory()) : unused;

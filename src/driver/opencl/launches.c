@@ -19,7 +19,7 @@ struct Recording {
 static bool set_arguments(Recorded *r, const Launch *l) {
     r->groups = l->groups, r->threads = l->threads;
     bool ok = CALL(clSetKernelArg, r->kernel, 0, l->args_bytes, l->args) &&
-              CALL(clSetKernelArg, r->kernel, 1, larger(l->shared_bytes, 16), NULL);
+              CALL(clSetKernelArg, r->kernel, 1, larger(l->shared_bytes, 16), nullptr);
     for (cl_uint i = 0; ok && i < MAX_LAUNCH_BUFFERS; i++)
         ok = CALL(clSetKernelArg, r->kernel, 2 + i, sizeof(cl_mem), &l->buffers[i]);
     return ok;
@@ -34,8 +34,8 @@ static bool set_stamps(cl_kernel kernel, cl_mem stamps, size_t index) {
 static bool enqueue(Queue *queue, Recorded *r, bool timed, size_t index, size_t count) {
     const size_t items = r->groups * r->threads;
     forget_event(&r->event);
-    return CALL(clEnqueueNDRangeKernel, queue->handle, r->kernel, 1, NULL, &items, &r->threads, 0, NULL,
-                timed ? &r->event : NULL) &&
+    return CALL(clEnqueueNDRangeKernel, queue->handle, r->kernel, 1, nullptr, &items, &r->threads, 0, nullptr,
+                timed ? &r->event : nullptr) &&
            ((index % FLUSH_INTERVAL && index + 1 < count) || CALL(clFlush, queue->handle));
 }
 
@@ -43,7 +43,7 @@ bool opencl_launch(Queue *queue, const Launch *launches, size_t count) {
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         Recorded once = {.kernel = launches[i].program->function};
-        ok = set_arguments(&once, &launches[i]) && (!queue->device->stamps || set_stamps(once.kernel, NULL, 0)) &&
+        ok = set_arguments(&once, &launches[i]) && (!queue->device->stamps || set_stamps(once.kernel, nullptr, 0)) &&
              enqueue(queue, &once, false, i, count);
     }
     return ok;
@@ -72,13 +72,13 @@ bool opencl_amend(Recording *recording, size_t index, const Launch *launch) {
 
 Recording *opencl_record(Queue *queue, const Launch *launches, size_t count, bool timed) {
     Recording *recording = allocate_zeroed(1, sizeof *recording + count * sizeof(Recorded));
-    if (!recording) return NULL;
+    if (!recording) return nullptr;
     const bool stamps = queue->device->stamps;
     recording->queue = queue, recording->timed = timed && !stamps, recording->count = count;
     cl_int status = CL_SUCCESS;
     if (timed && stamps)
         recording->stamps = cl.clCreateBuffer(queue->device->context, CL_MEM_READ_WRITE,
-                                              larger(count, 1) * sizeof(LaunchTimes), NULL, &status);
+                                              larger(count, 1) * sizeof(LaunchTimes), nullptr, &status);
     bool ok = opencl_succeeded(status, "clCreateBuffer");
     for (size_t i = 0; ok && i < count; i++) {
         recording->launches[i].kernel =
@@ -88,7 +88,7 @@ Recording *opencl_record(Queue *queue, const Launch *launches, size_t count, boo
     }
     if (ok) return recording;
     opencl_discard(recording);
-    return NULL;
+    return nullptr;
 }
 
 bool opencl_replay(Recording *recording) {
@@ -109,7 +109,7 @@ bool opencl_read_times(Recording *recording, LaunchTimes *times) {
                                   recording->count * sizeof *times);
     for (size_t i = 0; i < recording->count; i++) {
         times[i] = (LaunchTimes){.pending = recording->launches[i].event};
-        recording->launches[i].event = NULL;
+        recording->launches[i].event = nullptr;
     }
     return true;
 }
@@ -123,12 +123,13 @@ bool opencl_settle_times(LaunchTimes *times, size_t count) {
             t->started = t->released = ~t->started;
             continue;
         }
-        ok = ok && CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, sizeof(u64), &t->queued, NULL) &&
-             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT, sizeof(u64), &t->submitted, NULL) &&
-             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &t->started, NULL) &&
-             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof(u64), &t->ended, NULL);
-        has_complete = has_complete &&
-                       !cl.clGetEventProfilingInfo(event, PROFILING_COMMAND_COMPLETE, sizeof(u64), &t->completed, NULL);
+        ok = ok &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED, sizeof(u64), &t->queued, nullptr) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT, sizeof(u64), &t->submitted, nullptr) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, sizeof(u64), &t->started, nullptr) &&
+             CALL(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, sizeof(u64), &t->ended, nullptr);
+        has_complete = has_complete && !cl.clGetEventProfilingInfo(event, PROFILING_COMMAND_COMPLETE, sizeof(u64),
+                                                                   &t->completed, nullptr);
         t->released = t->started;
         forget_event(&event);
     }

@@ -25,7 +25,7 @@ static cl_command_queue new_handle(OpenclDevice *device) {
     const bool events = trace_is_on() && !device->stamps;
     cl_command_queue handle =
         cl.clCreateCommandQueue(device->context, device->id, events ? CL_QUEUE_PROFILING_ENABLE : 0, &status);
-    return opencl_succeeded(status, "clCreateCommandQueue") ? handle : NULL;
+    return opencl_succeeded(status, "clCreateCommandQueue") ? handle : nullptr;
 }
 
 static bool open_device(Adapter *adapter) {
@@ -33,10 +33,11 @@ static bool open_device(Adapter *adapter) {
     device->stamps = kernels_stamp_times(adapter) && trace_is_on();
     cl_int status = CL_SUCCESS;
     cl_platform_id platform;
-    if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, NULL)) return false;
+    if (!CALL(clGetDeviceInfo, device->id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &platform, nullptr))
+        return false;
     const cl_context_properties named[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform,
                                            0}; // or a loader picks
-    if (!device->context) device->context = cl.clCreateContext(named, 1, &device->id, NULL, NULL, &status);
+    if (!device->context) device->context = cl.clCreateContext(named, 1, &device->id, nullptr, nullptr, &status);
     // A CPU gains nothing from them, and Intel's runtime leaks 2 kB for each launch that one runs.
     if (!device->command_buffers && !trace_is_on() && !adapter->is_cpu)
         device->command_buffers = find_command_buffers(platform, device->id);
@@ -58,13 +59,13 @@ static bool allocate(Adapter *adapter, u64 size, bool pinned, Memory *memory) {
     OpenclDevice *device = adapter->state;
     cl_int status;
     const cl_mem_flags place = pinned || adapter->zero_copy ? CL_MEM_ALLOC_HOST_PTR : 0;
-    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | place, size, NULL, &status);
+    cl_mem handle = cl.clCreateBuffer(device->context, CL_MEM_READ_WRITE | place, size, nullptr, &status);
     if (status) return false;
     *memory = (Memory){.handle = handle, .size = size};
     if (pinned)
         memory->host = cl.clEnqueueMapBuffer(device->own_queue, handle, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0,
-                                             NULL, NULL, &status);
-    else status = cl.clEnqueueWriteBuffer(device->own_queue, handle, CL_FALSE, 0, 1, "", 0, NULL, NULL);
+                                             nullptr, nullptr, &status);
+    else status = cl.clEnqueueWriteBuffer(device->own_queue, handle, CL_FALSE, 0, 1, "", 0, nullptr, nullptr);
     if (!status) status = cl.clFinish(device->own_queue);
     if (status) cl.clReleaseMemObject(handle);
     else if (!pinned) device->allocated += size;
@@ -75,10 +76,10 @@ static void release(Adapter *adapter, Memory *memory) {
     OpenclDevice *device = adapter->state;
     if (memory->host) {
         drain(adapter); // any queue may still be transferring its bytes
-        cl.clEnqueueUnmapMemObject(device->own_queue, memory->handle, memory->host, 0, NULL, NULL);
+        cl.clEnqueueUnmapMemObject(device->own_queue, memory->handle, memory->host, 0, nullptr, nullptr);
         cl.clFinish(device->own_queue);
     } else {
-        drop_command_buffers(device->command_buffers, NULL);
+        drop_command_buffers(device->command_buffers, nullptr);
         device->allocated -= memory->size;
     }
     cl.clReleaseMemObject(memory->handle);
@@ -98,14 +99,14 @@ static void destroy_queue(Queue *queue) {
 static Queue *create_queue(Adapter *adapter) {
     OpenclDevice *device = adapter->state;
     Queue *queue = NEW(Queue);
-    if (!queue) return NULL;
+    if (!queue) return nullptr;
     *queue = (Queue){device, new_handle(device)};
     os_lock(&device->mutex);
     const bool ok = queue->handle && APPEND(device->queues, queue->handle);
     os_unlock(&device->mutex);
     if (ok) return queue;
     destroy_queue(queue);
-    return NULL;
+    return nullptr;
 }
 
 static bool finish(Queue *queue) { return CALL(clFinish, queue->handle); }
@@ -113,40 +114,37 @@ static bool finish(Queue *queue) { return CALL(clFinish, queue->handle); }
 // A transfer of no bytes is an error in OpenCL 1.2.
 static bool write_memory(Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
     return !size ||
-           CALL(clEnqueueWriteBuffer, queue->handle, memory->handle, !lasting, offset, size, data, 0, NULL, NULL);
+           CALL(clEnqueueWriteBuffer, queue->handle, memory->handle, !lasting, offset, size, data, 0, nullptr, nullptr);
 }
 
 static bool read_memory(Queue *queue, const Memory *memory, u64 offset, void *data, u64 size) {
     return !size ||
-           CALL(clEnqueueReadBuffer, queue->handle, memory->handle, CL_FALSE, offset, size, data, 0, NULL, NULL);
+           CALL(clEnqueueReadBuffer, queue->handle, memory->handle, CL_FALSE, offset, size, data, 0, nullptr, nullptr);
 }
 
 static bool copy(Queue *queue, const Memory *to, u64 to_offset, const Memory *from, u64 from_offset, u64 size) {
     return !size || CALL(clEnqueueCopyBuffer, queue->handle, from->handle, to->handle, from_offset, to_offset, size, 0,
-                         NULL, NULL);
+                         nullptr, nullptr);
 }
 
 static bool fill(Queue *queue, const Memory *memory, u64 offset, u8 value, u64 size) {
     const u32 word = value * 0x01010101u;
     return !size || CALL(clEnqueueFillBuffer, queue->handle, memory->handle, &word, (offset | size) % 4 ? 1 : 4, offset,
-                         size, 0, NULL, NULL);
+                         size, 0, nullptr, nullptr);
 }
 
 static void *map(Queue *queue, const Memory *memory, u64 offset, u64 size) {
     cl_int status;
     void *bytes = cl.clEnqueueMapBuffer(queue->handle, memory->handle, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, offset,
-                                        size, 0, NULL, NULL, &status);
-    return opencl_succeeded(status, "clEnqueueMapBuffer") ? bytes : NULL;
+                                        size, 0, nullptr, nullptr, &status);
+    return opencl_succeeded(status, "clEnqueueMapBuffer") ? bytes : nullptr;
 }
 
 static bool unmap(Queue *queue, const Memory *memory, void *bytes) {
-    return CALL(clEnqueueUnmapMemObject, queue->handle, memory->handle, bytes, 0, NULL, NULL);
+    return CALL(clEnqueueUnmapMemObject, queue->handle, memory->handle, bytes, 0, nullptr, nullptr);
 }
 
-static Event *create_event(Adapter *adapter) {
-    (void)adapter;
-    return NEW(Event);
-}
+static Event *create_event(Adapter *) { return NEW(Event); }
 
 static void destroy_event(Event *event) {
     forget_event(&event->marker);
@@ -155,11 +153,11 @@ static void destroy_event(Event *event) {
 
 static bool record_event(Queue *queue, Event *event) {
     forget_event(&event->marker);
-    return CALL(clEnqueueMarkerWithWaitList, queue->handle, 0, NULL, &event->marker) && CALL(clFlush, queue->handle);
+    return CALL(clEnqueueMarkerWithWaitList, queue->handle, 0, nullptr, &event->marker) && CALL(clFlush, queue->handle);
 }
 
 static bool wait_for_event(Queue *queue, Event *event) {
-    return !event->marker || CALL(clEnqueueBarrierWithWaitList, queue->handle, 1, &event->marker, NULL);
+    return !event->marker || CALL(clEnqueueBarrierWithWaitList, queue->handle, 1, &event->marker, nullptr);
 }
 
 static bool finish_event(Event *event) { return !event->marker || CALL(clWaitForEvents, 1, &event->marker); }

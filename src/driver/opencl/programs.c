@@ -10,15 +10,15 @@
 static char *build_log(const Adapter *adapter, cl_program program) {
     cl_device_id id = ((OpenclDevice *)adapter->state)->id;
     size_t size = 0;
-    cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
     char *log = allocate_zeroed(size + 1, 1);
-    if (log) cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    if (log) cl.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
     return log;
 }
 
 // Intel's CPU compiler emulates the sub-groups of a kernel that it cannot vectorize, and then gets some shuffles wrong.
 static bool emulates_subgroups(const Adapter *adapter, cl_program program) {
-    char *log = adapter->is_cpu && adapter->subgroup_width ? build_log(adapter, program) : NULL;
+    char *log = adapter->is_cpu && adapter->subgroup_width ? build_log(adapter, program) : nullptr;
     const bool emulates = log && strstr(log, "was not vectorized");
     free(log);
     return emulates;
@@ -36,21 +36,21 @@ static void log_build_failure(const Adapter *adapter, cl_program program, const 
 bool opencl_compile(Adapter *adapter, const char *name, const char *source, Binary *binary) {
     OpenclDevice *device = adapter->state;
     cl_int status;
-    cl_program program = cl.clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
+    cl_program program = cl.clCreateProgramWithSource(device->context, 1, &source, nullptr, &status);
     if (!opencl_succeeded(status, "clCreateProgramWithSource")) return false;
     // Intel's cards with a matrix unit can give half as many threads twice the registers.
     const bool doubles = adapter->dpas_width && strstr(source, "\n#define REGISTERS 256\n");
     char options[128];
     snprintf(options, sizeof options, "%s%s", device->build_options, doubles ? " -cl-intel-256-GRF-per-thread" : "");
-    bool ok = !cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);
+    bool ok = !cl.clBuildProgram(program, 1, &device->id, options, nullptr, nullptr);
     if (ok && emulates_subgroups(adapter, program)) {
         snprintf(options, sizeof options, "%s -DWITHOUT_SUBGROUPS", device->build_options);
-        ok = !cl.clBuildProgram(program, 1, &device->id, options, NULL, NULL);
+        ok = !cl.clBuildProgram(program, 1, &device->id, options, nullptr, nullptr);
     }
     if (!ok) log_build_failure(adapter, program, name);
-    ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, NULL) &&
+    ok = ok && CALL(clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof binary->size, &binary->size, nullptr) &&
          (binary->bytes = allocate_zeroed(binary->size, 1)) &&
-         CALL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes, &binary->bytes, NULL);
+         CALL(clGetProgramInfo, program, CL_PROGRAM_BINARIES, sizeof binary->bytes, &binary->bytes, nullptr);
     cl.clReleaseProgram(program);
     return ok;
 }
@@ -58,9 +58,9 @@ bool opencl_compile(Adapter *adapter, const char *name, const char *source, Bina
 // A kernel with many registers may be limited to smaller work-groups than its device. NVIDIA always answers 256.
 static bool has_room(const Adapter *adapter, cl_kernel kernel) {
     cl_device_id id = ((OpenclDevice *)adapter->state)->id;
-    size_t most = SIZE_MAX, needed[3] = {0};
-    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
-    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof needed, needed, NULL);
+    size_t most = SIZE_MAX, needed[3] = {};
+    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, nullptr);
+    cl.clGetKernelWorkGroupInfo(kernel, id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof needed, needed, nullptr);
     return needed[0] <= larger(most, adapter->ptx ? adapter->max_threads : 0);
 }
 
@@ -69,11 +69,11 @@ bool opencl_load(Adapter *adapter, Binary binary, Program *program) {
     const unsigned char *bytes = binary.bytes;
     cl_int status;
     program->module =
-        cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, NULL, &status);
+        cl.clCreateProgramWithBinary(device->context, 1, &device->id, &binary.size, &bytes, nullptr, &status);
     if (status) return false;
     // A binary may have been built for more registers. No options means its own; different ones may mean anything.
-    const char *options = adapter->dpas_width ? NULL : device->build_options;
-    status = cl.clBuildProgram(program->module, 1, &device->id, options, NULL, NULL);
+    const char *options = adapter->dpas_width ? nullptr : device->build_options;
+    status = cl.clBuildProgram(program->module, 1, &device->id, options, nullptr, nullptr);
     if (!status) program->function = cl.clCreateKernel(program->module, program->name, &status);
     if (!status && has_room(adapter, program->function)) return true;
     if (!status) cl.clReleaseKernel(program->function);

@@ -7,7 +7,7 @@
 
 // A weak reference would not draw a function out of ggml's archive, so only those that may be missing are weak.
 #define REQUIRED_SLOT(slot, function) ROW(function, )
-#define OPTIONAL_SLOT(slot, function) ROW(function, __attribute__((weak)))
+#define OPTIONAL_SLOT(slot, function) ROW(function, [[gnu::weak]])
 #define REQUIRED_CALL(result, name, ...) REQUIRED_SLOT(, ggml_##name)
 #define OPTIONAL_CALL(result, name, ...) OPTIONAL_SLOT(, ggml_##name)
 #define ALL_FUNCTIONS                                                                                                  \
@@ -15,22 +15,21 @@
     HOST_FUNCTIONS(REQUIRED_CALL)                                                                                      \
     NEWER_HOST_SLOTS(OPTIONAL_SLOT) REGISTRY_FUNCTIONS(OPTIONAL_CALL) OPTIONAL_SLOT(, ggml_backend_buft_alloc_buffer_n)
 
-#define ROW(function, attribute) attribute void function(void);
+#define ROW(function, attribute) attribute void function();
 ALL_FUNCTIONS
 #undef ROW
 
-static void *find_linked(void *library, const char *name) {
+static void *find_linked(void *, const char *name) {
 #define ROW(function, attribute) {#function, (void *)(function)},
     static const struct {
         const char *name;
         void *address;
     } FUNCTIONS[] = {ALL_FUNCTIONS};
-    (void)library;
     for (size_t i = 0; i < COUNT_OF(FUNCTIONS); i++)
         if (!strcmp(name, FUNCTIONS[i].name)) return FUNCTIONS[i].address;
-    return NULL;
+    return nullptr;
 }
 
-__attribute__((visibility("default"))) struct ggml_backend_reg *ggml_backend_kiln_reg(void) {
-    return (void *)host_registry((Symbols){find_linked, NULL});
+[[gnu::visibility("default")]] struct ggml_backend_reg *ggml_backend_kiln_reg() {
+    return (void *)host_registry((Symbols){find_linked, nullptr});
 }

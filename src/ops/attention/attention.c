@@ -23,7 +23,7 @@ static const char *refusal(const Node *node) {
         if (s[i].format && !has_dense_rows(&s[i])) return "its rows are not dense";
     if ((s[MASK].format && s[MASK].format != FORMAT_F16) || (s[SINKS].format && s[SINKS].format != FORMAT_F32))
         return "its mask or sinks have an unexpected type";
-    return NULL;
+    return nullptr;
 }
 
 // Rows of all heads, side by side, as heads.
@@ -149,7 +149,7 @@ static bool emit_plain(Builder *b, const Node *node, const View *queries) {
     const u64 most_splits = adapter->is_cpu || adapter->matrix ? 1 : node->sources[KEYS].extent[1] / UNSPLIT_KEYS;
     const u64 splits = larger(smaller(8 * (u64)adapter->units / rows, most_splits), 1);
     const View partials =
-        splits > 1 ? temporary(b, rows * splits * (node->result.extent[0] + PARTIAL_TAIL) * sizeof(float)) : (View){0};
+        splits > 1 ? temporary(b, rows * splits * (node->result.extent[0] + PARTIAL_TAIL) * sizeof(float)) : (View){};
     AttentionArgs args = start_attention(b, "attention", node, queries);
     args.splits = (u32)splits, args.partials = address_of(b, &partials);
     constant(b, "ALIGNED", eights_aligned(&node->sources[KEYS]));
@@ -221,7 +221,7 @@ static u64 choose_warps(const Node *node, u64 staged) {
     return staged || larger(node->sources[KEYS].extent[0], node->sources[VALUES].extent[0]) <= 128 ? 8 : 4;
 }
 
-// `fresh` is NULL unless the launch prepares one token's heads itself. It may then transform its results, too.
+// `fresh` is nullptr unless the launch prepares one token's heads itself. It may then transform its results, too.
 static bool emit_tiles(Builder *b, const Node *node, const View *queries, const HeadWork *fresh, u64 mixed_length) {
     const View *s = node->sources;
     const Adapter *adapter = b->adapter;
@@ -257,7 +257,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     }
     define_rows(b, node, octets, shared_rows ? 0 : warps);
     constant(b, "SPLIT", args.splits > 1);
-    constant(b, "FRESH", fresh != NULL);
+    constant(b, "FRESH", fresh != nullptr);
     constant(b, "PREFETCHES", shared_rows && steps > args.splits * warps && !staged);
     const bool early = !fresh && shared_rows && !staged && !(s[MASK].format && written_by_last_launch(b, &s[MASK]));
     if (early) reads_early(b, &s[MASK]);
@@ -294,7 +294,7 @@ static bool emit_any(Builder *b, const Node *node, const View *queries) {
     if (!b->adapter->matrix && suits_rows(b->adapter, node, queries)) return emit_row_attention(b, node, queries);
     if (suits_halves(node, queries, LARGEST_HEAD) && suits_wgmma_attention(b->adapter, node))
         return emit_wgmma_attention(b, node, queries);
-    return suits_tiles(b, node, queries) ? emit_tiles(b, node, queries, NULL, 0) : emit_plain(b, node, queries);
+    return suits_tiles(b, node, queries) ? emit_tiles(b, node, queries, nullptr, 0) : emit_plain(b, node, queries);
 }
 
 static bool emit_in_parts(Builder *b, const Node *node, const View *queries) {
@@ -312,7 +312,7 @@ static bool emit_in_parts(Builder *b, const Node *node, const View *queries) {
 
 static bool emit(Builder *b, const Fusion *fusion) {
     Node node = fold_query_scale(b, fusion);
-    const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : NULL;
+    const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : nullptr;
     View queries = node.sources[QUERIES];
     node.result = chain_result(b, &fusion->after[0]);
     if (fusion->before[QUERIES].count) {

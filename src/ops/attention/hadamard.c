@@ -3,10 +3,7 @@
 #include "ops/ops.h"
 
 // Only products that suit this family become HADAMARD.
-static const char *never_refused(const Node *node) {
-    (void)node;
-    return NULL;
-}
+static const char *never_refused(const Node *) { return nullptr; }
 
 static bool emit(Builder *b, const Fusion *fusion) {
     const Node *node = &b->nodes[fusion->after[0].nodes[0]];

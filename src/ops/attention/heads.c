@@ -81,7 +81,7 @@ bool mixes_in_registers(u64 length, u64 size, const Node *rope) {
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args) {
     static const char *const NAMES[MAX_JOBS] = {"JOB_0", "JOB_1", "JOB_2"};
     static const char *const FORMATS[MAX_JOBS] = {"FORMAT_OF_JOB_0", "FORMAT_OF_JOB_1", "FORMAT_OF_JOB_2"};
-    const Node *rope = NULL;
+    const Node *rope = nullptr;
     u64 size = 1;
     for (u32 i = 0; i < count; i++) {
         const HeadWork *w = &work[i];
@@ -123,7 +123,7 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
     describe_heads(b, work, count, lanes, &args);
     u64 size = 0;
-    const Node *rope = NULL;
+    const Node *rope = nullptr;
     for (u32 i = 0; i < count; i++) {
         size = larger(size, round_up(work[i].source.extent[0], 2 * lanes));
         if (work[i].rope) rope = work[i].rope;
@@ -155,12 +155,12 @@ bool emit_parts(Builder *b, const Fusion *fusion) {
     HeadWork work[PARTS];
     for (int i = 0; i < PARTS; i++) {
         const Node *first = chain_node(b, &fusion->before[i], 0);
-        work[i] = (HeadWork){.norm = first && first->op == OP_RMS_NORM ? first : NULL,
+        work[i] = (HeadWork){.norm = first && first->op == OP_RMS_NORM ? first : nullptr,
                              .gain = chain_node(b, &fusion->before[i], 1),
-                             .rope = first && first->op == OP_ROPE ? first : NULL,
+                             .rope = first && first->op == OP_ROPE ? first : nullptr,
                              .source = first ? first->sources[0] : join->sources[i],
                              .result = whole,
-                             .rows = write ? &write->sources[1] : NULL};
+                             .rows = write ? &write->sources[1] : nullptr};
         if (work[i].norm) work[i].source = part_as_heads(&work[i].source, &join->sources[i]);
         whole.offset += format_bytes(whole.format, join->sources[i].extent[0]);
     }
@@ -196,7 +196,7 @@ static const char *refusal(const Node *node) {
     if (node->parameters[DIMENSIONS] % 2 ||
         (u32)node->parameters[FIRST_ROTATED] + 2 * (u64)rotated_pairs(node) > source->extent[0])
         return "it rotates more than a head, or half a pair";
-    return source->extent[0] > LARGEST_LONE_HEAD ? "its heads are larger than 8192" : NULL;
+    return source->extent[0] > LARGEST_LONE_HEAD ? "its heads are larger than 8192" : nullptr;
 }
 
 static bool emit(Builder *b, const Fusion *fusion) {

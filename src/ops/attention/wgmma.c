@@ -8,7 +8,7 @@
 #define THREADS 384 // two teams, and four warps that copy
 #define MERGING_THREADS 256
 
-_Static_assert(sizeof(WgmmaAttentionArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
+static_assert(sizeof(WgmmaAttentionArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
 
 typedef struct {
     u64 value_slabs, rows, row_tiles, groups, splits;
@@ -41,7 +41,7 @@ static Shape choose_shape(const Adapter *adapter, const Node *node) {
                              divide_up(keys->extent[1], s.keys * s.splits);
             if (s.shared_bytes <= adapter->group_shared_bytes) return s;
         }
-    return (Shape){0};
+    return (Shape){};
 }
 
 // Heads that tile_attention also takes need rows and keys enough for a good part of the device.
@@ -67,7 +67,7 @@ bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries) {
     const Shape s = choose_shape(b->adapter, node);
     const u64 rows = view_rows(queries), value_size = sources[VALUES].extent[0];
     const View partials =
-        s.splits > 1 ? temporary(b, rows * s.splits * (value_size + PARTIAL_TAIL) * sizeof(float)) : (View){0};
+        s.splits > 1 ? temporary(b, rows * s.splits * (value_size + PARTIAL_TAIL) * sizeof(float)) : (View){};
     WgmmaAttentionArgs args = {.attention = start_kernel(b, "wgmma_attention", node, queries, &s, &partials)};
     for (int i = KEYS; i <= VALUES; i++)
         if (sources[i].format == FORMAT_F16 && !map_slabs(b, &sources[i], (u32)s.keys, &args.caches[i - KEYS]))

@@ -172,7 +172,7 @@ static const char *refusal(const Node *node) {
     if (!read_node(node, &g)) return "it has a type, a mode or a shape that Kiln does not know";
     return larger(view_elements(&node->result), view_elements(&g.result)) > UINT32_MAX - THREADS
                ? "it has 2^32 results or more"
-               : NULL;
+               : nullptr;
 }
 
 bool emit_gather(Builder *b, Gather *g) {

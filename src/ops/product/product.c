@@ -11,7 +11,7 @@
 #define TALLEST_ROUTER (512 + BAND_ROWS) // with the gate of a shared expert
 #define FEWEST_ROUNDED_MULTIPLIES (1 << 26)
 
-_Static_assert(sizeof(ProductArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
+static_assert(sizeof(ProductArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
 // The coarsest types that the host lets the operands be converted to, by rank. Zero leaves the choice to Kiln.
 enum { WEIGHT_RANK = 2, INPUT_RANK };
@@ -31,12 +31,12 @@ static const char *refusal(const Node *node) {
     if (node->parameters[WEIGHT_RANK] || (is_block_format(weights->format) && needs_finer_input(node, RANK_8_BITS)))
         return "it asks for more precision than 8-bit inputs have";
     if (view_rows(&node->result) >= 1 << 24) return "it has 2^24 columns or more";
-    if (node->op == OP_MUL_MAT) return NULL;
+    if (node->op == OP_MUL_MAT) return nullptr;
     if (ids->format != FORMAT_I32 || (input->extent[1] != 1 && input->extent[1] != ids->extent[0]))
         return "its ids have an unexpected type or shape";
     const bool countable =
         larger(weights->extent[2], ids->extent[0]) <= MOST_EXPERTS && ids->extent[1] < 1 << (31 - PAIR_TOKEN_SHIFT);
-    return countable ? NULL : "it has more than 4095 experts or 2^19 tokens";
+    return countable ? nullptr : "it has more than 4095 experts or 2^19 tokens";
 }
 
 bool has_aligned_runs(const View *view) { return view->extent[0] % 8 == 0 && rows_aligned(view, 16); }
@@ -120,7 +120,7 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
     constant(b, "BAND_HEIGHT", p->band_height);
     constant(b, "GATED", p->gated);
     constant(b, "PAIRED", paired);
-    constant(b, "ROUTED", p->routes != NULL);
+    constant(b, "ROUTED", p->routes != nullptr);
     constant(b, "BATCHED", p->batches > p->slots);
     constant(b, "TILED", p->tiled);
     constant(b, "UNPACKED", p->unpacked);
@@ -140,9 +140,9 @@ Input describe_input(Builder *b, const Product *p, u32 packing) {
              has_aligned_runs(&p->input) && (!p->gain || rows_aligned(p->gain, 16)) &&
                  (!p->bias || rows_aligned(p->bias, 16)));
     constant(b, "NORM", !p->norm ? NO_NORM : p->norm->op == OP_RMS_NORM ? RMS_NORM : LAYER_NORM);
-    constant(b, "GAIN", p->gain != NULL);
-    constant(b, "BIAS", p->bias != NULL);
-    constant(b, "KEEPS_INPUT", p->kept_input != NULL);
+    constant(b, "GAIN", p->gain != nullptr);
+    constant(b, "BIAS", p->bias != nullptr);
+    constant(b, "KEEPS_INPUT", p->kept_input != nullptr);
     Input input = {.x = operand_of(b, &p->input),
                    .gain = p->gain ? address_of(b, p->gain) : 0,
                    .bias = p->bias ? address_of(b, p->bias) : 0,
@@ -275,7 +275,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
                  .first = first,
                  .count = fusion->count,
                  .input = first->sources[1],
-                 .routes = routed ? &first->sources[2] : NULL,
+                 .routes = routed ? &first->sources[2] : nullptr,
                  .length = weights->extent[0],
                  .tiles = divide_up(weights->extent[0], TILE_LENGTH),
                  .columns = routed ? 1 : first->result.extent[1],

@@ -5,7 +5,7 @@
 
 #define THREADS 128
 
-_Static_assert(sizeof(DenseProductArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
+static_assert(sizeof(DenseProductArgs) <= MAX_ARGS_BYTES, "a launch must hold the arguments");
 
 typedef struct {
     PackedInput packed;

@@ -115,7 +115,7 @@ static Tiling search_wgmma(const Adapter *adapter, const Product *p) {
 
 // The search takes far longer than all else in planning a product.
 static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
-    static _Thread_local struct {
+    static thread_local struct {
         Hash problem;
         Tiling tiling;
     } known[REMEMBERED_TILINGS];
@@ -125,7 +125,7 @@ static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
                          w[2].extent[1], w[0].format,
                          experts(p),     p->slot_bytes,
                          p->tiles,       typical_columns(p),
-                         p->batches,     p->routes != NULL,
+                         p->batches,     p->routes != nullptr,
                          p->gated,       p->tiled};
     const Hash problem = hash_bytes(words, sizeof words, 0);
     const size_t i = problem.low % REMEMBERED_TILINGS;

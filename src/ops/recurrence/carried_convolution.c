@@ -17,9 +17,8 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
         fresh.extent[0] -= history.extent[0], fresh.offset += history.extent[0] * history.stride[0];
     }
     const View result = chain_result(b, chain),
-               newest =
-                   write_back->count ? reshaped(&b->nodes[write_back->nodes[0]].result, history.extent) : (View){0};
-    const View *ids = lookup->count ? see_through_lookup(&b->nodes[lookup->nodes[0]], 2, &history) : NULL;
+               newest = write_back->count ? reshaped(&b->nodes[write_back->nodes[0]].result, history.extent) : (View){};
+    const View *ids = lookup->count ? see_through_lookup(&b->nodes[lookup->nodes[0]], 2, &history) : nullptr;
     const u64 tokens = fresh.extent[0];
     const bool turns = has_dense_rows(&fresh) && tokens >= TURNED_SPAN && fresh.extent[1] % 32 == 0;
     const u64 run = turns ? TURNED_SPAN / (THREADS / 32) : tokens == 1 ? 1 : MOST_TAPS;
@@ -40,7 +39,7 @@ bool emit_carried_convolution(Builder *b, const Fusion *fusion) {
     constant(b, "TAPS", weights->extent[0]);
     constant(b, "RUN", run);
     constant(b, "RESULT_FORMAT", result.format);
-    constant(b, "PICKS_STATE", ids != NULL);
+    constant(b, "PICKS_STATE", ids != nullptr);
     constant(b, "WRITES_BACK", write_back->count);
     constant(b, "EARLY", tokens == 1 && reads_all_early(b, (const View *[]){&history, weights, ids}, 3));
     constant(b, "TURNS", turns);

@@ -7,7 +7,7 @@
 #include "ops/ops.h"
 #include "ops/steps.h"
 
-_Static_assert(sizeof(RecurrenceArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
+static_assert(sizeof(RecurrenceArgs) <= MAX_PORTABLE_ARGS_BYTES, "OpenCL must be able to pass the arguments");
 
 #define THREADS 128
 #define MOST_LANES 16
@@ -124,7 +124,7 @@ static const char *refusal(const Node *node) {
     if (node->result.format != FORMAT_F32 || !read_recurrence(node, &r) || !has_expected_shapes(node, &r))
         return "it has shapes that Kiln does not know";
     if (state_elements(&r) > UINT32_MAX / 2) return "its states have 2^31 elements or more";
-    return r.state.extent[0] > LARGEST_SIZE ? "its state's rows are longer than 256" : NULL;
+    return r.state.extent[0] > LARGEST_SIZE ? "its state's rows are longer than 256" : nullptr;
 }
 
 static bool moves_in_fours(const View *view) { return view->extent[0] % 4 == 0 && rows_aligned(view, 16); }
@@ -153,7 +153,7 @@ static void describe_states(Builder *b, const Recurrence *r, RecurrenceArgs *a) 
     a->state = operand_of(b, &first), a->newest_state = operand_of(b, &newest);
     a->snapshot_stride = r->newest_last ? -snapshot_bytes : snapshot_bytes;
     a->state_ids = r->state_ids ? address_of(b, r->state_ids) : 0;
-    constant(b, "PICKS_STATE", r->state_ids != NULL);
+    constant(b, "PICKS_STATE", r->state_ids != nullptr);
     constant(b, "ALIGNED_STATE", moves_in_fours(&first) && moves_in_fours(&newest));
 }
 
@@ -183,13 +183,14 @@ static View absorb_steps(Builder *b, const Fusion *fusion, const Recurrence *r, 
 
 // The rate's bias and the skip's factors are read with the state, before the wait if one token's launch can.
 static void absorb_head_vectors(Builder *b, const Fusion *fusion, Recurrence *r, RecurrenceArgs *a) {
-    const Node *add = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_RATE], 0) : NULL,
-               *skip = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_SKIP], 0) : NULL;
+    const Node *add = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_RATE], 0) : nullptr,
+               *skip = r->kind == RECUR_STATE_SPACE ? chain_node(b, &fusion->before[BEFORE_SKIP], 0) : nullptr;
     if (add) r->inputs[INPUT_RATE] = lifted(&add->sources[0]), a->rate_bias = address_of(b, &add->sources[1]);
     if (skip) a->skip = address_of(b, &skip->sources[1]);
-    const View *early[] = {&r->state, r->state_ids, add ? &add->sources[1] : NULL, skip ? &skip->sources[1] : NULL};
-    constant(b, "RATE_BIAS", add != NULL);
-    constant(b, "SKIP", skip != NULL);
+    const View *early[] = {&r->state, r->state_ids, add ? &add->sources[1] : nullptr,
+                           skip ? &skip->sources[1] : nullptr};
+    constant(b, "RATE_BIAS", add != nullptr);
+    constant(b, "SKIP", skip != nullptr);
     constant(b, "EARLY", r->answers.extent[2] == 1 && reads_all_early(b, early, COUNT_OF(early)));
 }
 
