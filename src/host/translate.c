@@ -281,7 +281,10 @@ bool translate_graph(void *translator, Graph *graph) {
     for (size_t i = 0; i < count; i++) {
         const HostTensor *t = tr->source->nodes[i];
         const bool is_view = outer_op(t) == IS_VIEW;
-        if (!is_view && !is_computed(t)) continue;
+        if (!is_view && !is_computed(t)) {
+            if (is_empty(t) && outer_op(t) == OP_CPY) entry_for(tr, t->sources[0])->references++; // it reads nothing
+            continue;
+        }
         if (outer_op(t) == OP_OPT_STEP_ADAMW && !add_moments(tr, t, graph)) return false;
         if (!is_view && !add_node(tr, t, graph)) return false;
         const i32 producer = !is_view        ? (i32)graph->nodes.count - 1
