@@ -36,6 +36,8 @@ static Tensor *cache_of(Graph *g, int64_t width) { return kept(g, STATE, F32, DI
 static Tensor *look_up(Graph *g, const Layer *p, Tensor *cache, Tensor *ids) {
     Tensor *states = ggml_get_rows(g->ctx, cache, ids);
     schedule(g, states);
+    Tensor *no_spares = ggml_view_2d(g->ctx, states, cache->ne[0], 0, cache->nb[1], 0);
+    schedule(g, ggml_cpy(g->ctx, no_spares, ggml_view_2d(g->ctx, cache, cache->ne[0], 0, cache->nb[1], 0)));
     for (int i = 0; p->twist == ENTRY_COPIED && i < ENTRIES; i++) {
         Tensor *entry = ggml_view_1d(g->ctx, cache, cache->ne[0], i * cache->nb[1]);
         expect(g, ggml_cpy(g->ctx, input(g, F32, DIMS(cache->ne[0])), entry));
