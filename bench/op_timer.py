@@ -81,6 +81,11 @@ class Types(dict[str, int]):
         return self[kind]
 
 
+@functools.lru_cache(8)
+def repeated(content: bytes, times: int) -> bytes:
+    return content * times
+
+
 class Graph:
     def __init__(self, host: Host) -> None:
         self.host, self.types = host, host.types
@@ -122,7 +127,7 @@ class Graph:
                 if context is self.weights:
                     self.host.call("backend_buffer_set_usage", self.buffers[-1], USAGE_WEIGHTS)
         for tensor, content in self.contents:
-            data = content * -(-self.size(tensor) // len(content))
+            data = repeated(content, 1 << (self.size(tensor) // len(content)).bit_length())
             self.host.call("backend_tensor_set", tensor, data, 0, self.size(tensor))
 
     def close(self) -> None:
