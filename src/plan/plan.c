@@ -101,6 +101,17 @@ static bool emit(Plan *plan, const Graph *graph, const Grouping *g, Buffer *scra
            emit_launches(plan, graph, g, scratch, moved_end);
 }
 
+static bool hash_launches(Plan *plan) {
+    plan->keys = allocate_zeroed(plan->count, sizeof(Hash));
+    for (size_t i = 0; plan->keys && i < plan->count; i++) {
+        const Launch *launch = &plan->launches[i];
+        const u64 words[] = {(uintptr_t)launch->program, launch->serial, plan->outline.high};
+        plan->outline = hash_bytes(words, sizeof words, plan->outline.low);
+        plan->keys[i] = hash_bytes(launch, offsetof(Launch, args) + launch->args_bytes, 0);
+    }
+    return plan->keys;
+}
+
 bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
     const double start = os_seconds();
     const u64 traced_start = trace_now();
@@ -123,15 +134,12 @@ bool plan_build(Plan *plan, Graph *graph, Buffer *scratch, Queue *queue) {
         ok = fall_back(scratch->heap, "cannot be used") && emit(plan, graph, &g, scratch, queue, moved_end);
     free(g.members), free(g.fusions.items);
     for (size_t i = 0; ok && i < plan->buffers.count; i++) ok = tiles_apply(plan->buffers.items[i]);
-    for (size_t i = 0; ok && i < plan->count; i++) {
-        const u64 words[] = {(uintptr_t)plan->launches[i].program, plan->launches[i].serial, plan->outline.high};
-        plan->outline = hash_bytes(words, sizeof words, plan->outline.low);
-    }
+    ok = ok && hash_launches(plan);
     if (!ok) plan_free(plan);
     return ok;
 }
 
 void plan_free(Plan *plan) {
-    free(plan->launches), free(plan->labels), free(plan->buffers.items), free(plan->parts.items);
+    free(plan->launches), free(plan->keys), free(plan->labels), free(plan->buffers.items), free(plan->parts.items);
     *plan = (Plan){};
 }

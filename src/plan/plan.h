@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     Launch *launches;
+    Hash *keys;          // of each launch
     LaunchLabel *labels; // only while tracing or logging
     size_t count;
     LIST(Buffer *) buffers; // the host's

@@ -4,12 +4,12 @@
 
 #include "base/settings.h"
 
-// Recording costs about as much as launching so many times. It is done while the device is busy with the last of them.
-#define DIRECT_RUNS 3
+// A recording takes memory and the time of a few runs. It is made while the device is busy with the last of these.
+#define CLOSE_RUNS_TO_RECORD 2
 
 static void clear_take(Take *take, const Driver *driver) {
     if (take->recording) driver->discard(take->recording);
-    free(take->launches);
+    free(take->keys);
     *take = (Take){};
 }
 
@@ -27,29 +27,28 @@ static Take *take_with(Replayer *replayer, Hash outline) {
     return oldest;
 }
 
-static bool record(Take *take, const Driver *driver, Queue *queue, const Plan *plan) {
-    take->launches = allocate_zeroed(plan->count, sizeof(Launch));
-    if (!take->launches) return false;
-    memcpy(take->launches, plan->launches, plan->count * sizeof(Launch));
-    take->recording = driver->record(queue, plan->launches, plan->count, trace_is_on());
-    return take->recording;
+// Amending a launch costs as much as making it, and the device cannot start meanwhile.
+static bool is_close(const Take *take, const Plan *plan, u64 plan_id) {
+    size_t changed = 0;
+    for (size_t i = 0; take->plan_id != plan_id && i < plan->count; i++)
+        changed += !same_hash(take->keys[i], plan->keys[i]);
+    return 2 * changed <= plan->count;
 }
 
-static bool amend(Take *take, const Driver *driver, const Plan *plan) {
-    for (size_t i = 0; i < plan->count; i++) {
-        const Launch *launch = &plan->launches[i];
-        if (!memcmp(&take->launches[i], launch, offsetof(Launch, args) + launch->args_bytes)) continue;
-        if (!driver->amend(take->recording, i, launch)) return false;
-        take->launches[i] = *launch;
+static bool follow_plan(Take *take, const Driver *driver, const Plan *plan, u64 plan_id) {
+    for (size_t i = 0; take->plan_id != plan_id && i < plan->count; i++) {
+        if (same_hash(take->keys[i], plan->keys[i])) continue;
+        if (take->recording && !driver->amend(take->recording, i, &plan->launches[i])) return false;
+        take->keys[i] = plan->keys[i];
     }
+    take->plan_id = plan_id;
     return true;
 }
 
 void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id) {
     Take *take = take_with(replayer, plan->outline);
-    if (!take->recording || !same_hash(take->outline, plan->outline) || take->plan_id == plan_id) return;
-    take->plan_id = plan_id;
-    if (!amend(take, driver, plan)) clear_take(take, driver); // a launch may be half changed
+    if (take->last_use && same_hash(take->outline, plan->outline) && !follow_plan(take, driver, plan, plan_id))
+        clear_take(take, driver); // a launch may be half changed
 }
 
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id) {
@@ -57,20 +56,21 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
     Take *take = take_with(replayer, plan->outline);
     if (!take->last_use || !same_hash(take->outline, plan->outline)) {
         clear_take(take, driver);
+        if (!(take->keys = allocate_zeroed(plan->count, sizeof(Hash)))) return false;
         if (plan->labels) log_fusions(plan->labels, plan->count);
     }
     take->outline = plan->outline, take->last_use = ++replayer->clock;
+    take->close_runs = is_close(take, plan, plan_id) ? take->close_runs + 1 : 0;
 
-    const bool direct = !take->recording && !trace_is_on();
+    const bool traced = trace_is_on(), direct = !traced && !(take->recording && take->close_runs);
     if (direct && !driver->launch(queue, plan->launches, plan->count)) return false;
-    if (direct && (++take->direct_runs < DIRECT_RUNS || !enabled(FEATURE_REPLAY))) return true;
-
-    const bool ready =
-        !take->recording ? record(take, driver, queue, plan) : take->plan_id == plan_id || amend(take, driver, plan);
-    take->plan_id = plan_id;
-    if (ready && direct) return true;
-    if (ready && trace_is_on()) return timeline_replay(&replayer->timeline, device, queue, take->recording, plan);
-    if (ready) return driver->replay(take->recording);
-    clear_take(take, driver);
-    return false;
+    const bool records =
+        !take->recording && (traced || (take->close_runs >= CLOSE_RUNS_TO_RECORD && enabled(FEATURE_REPLAY)));
+    if (!follow_plan(take, driver, plan, plan_id) ||
+        (records && !(take->recording = driver->record(queue, plan->launches, plan->count, traced)))) {
+        clear_take(take, driver);
+        return false;
+    }
+    if (traced) return timeline_replay(&replayer->timeline, device, queue, take->recording, plan);
+    return direct || driver->replay(take->recording);
 }

@@ -1,5 +1,5 @@
-// Runs plans. One whose outline has run before is replayed from a recording, amended where the plans differ.
-// So a graph that changes its lengths and offsets with every token still replays.
+// Runs plans. Those with one outline share a recording, which is amended where they differ. So a graph that changes its
+// lengths and offsets with every token still replays.
 #pragma once
 
 #include "runtime/timeline.h"
@@ -8,9 +8,10 @@
 
 typedef struct {
     Hash outline;
-    Recording *recording; // nullptr for the first runs
-    Launch *launches;     // as recorded
-    u64 plan_id, last_use, direct_runs;
+    Recording *recording; // nullptr until plans follow each other closely
+    Hash *keys;           // of the launches of the last plan to run or be prepared
+    u64 plan_id, last_use;
+    u64 close_runs; // in a row
 } Take;
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
 // Plans with equal ids are equal. The caller holds the heap's lock.
 bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *plan, u64 plan_id);
 
-// Amends the recording now, if there is one, for a plan that is expected next.
+// For a plan that is expected next. Amends the recording now, if there is one.
 void replayer_prepare(Replayer *replayer, const Driver *driver, const Plan *plan, u64 plan_id);
 
 void replayer_clear(Replayer *replayer, const Driver *driver);

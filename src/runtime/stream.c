@@ -13,7 +13,7 @@
 #define MAX_PLANS 1024 // a model that is split over devices takes several for each layer
 #define MAX_CACHED_LAUNCHES 32768
 
-#define LONGEST_IDLE 4096 // graphs; a server's rare shapes would otherwise gather for hours
+#define LONGEST_IDLE MAX_PLANS // graphs; a server's rare shapes would otherwise gather for hours
 
 #define REMEMBERED_KEYS 2048
 

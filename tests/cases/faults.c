@@ -19,11 +19,11 @@ typedef enum Reading { BLOCKING, AFTER_FINISH, AFTER_EVENT } Reading;
 
 // The graph is launched, recorded, amended and replayed. Then one with more tokens needs more kernels.
 static const struct Round {
-    int tokens;
+    int tokens, runs;
     float eps;
     Reading reading;
-} rounds[ROUNDS] = {{1, 0.1F, AFTER_FINISH}, {1, 0.1F, AFTER_EVENT}, {1, 0.9F, AFTER_FINISH},
-                    {1, 0.9F, AFTER_EVENT},  {3, 0.1F, BLOCKING},    {1, 0.1F, AFTER_FINISH}};
+} rounds[ROUNDS] = {{1, 1, 0.1F, AFTER_FINISH}, {1, 3, 0.1F, AFTER_EVENT}, {1, 2, 0.9F, AFTER_FINISH},
+                    {1, 1, 0.9F, AFTER_EVENT},  {3, 1, 0.1F, BLOCKING},    {1, 1, 0.1F, AFTER_FINISH}};
 
 typedef struct Life {
     ggml_backend_t backend;
@@ -69,7 +69,9 @@ static enum ggml_status compute_round(const Life *life, int round) {
     ggml_build_forward_expand(graph, life->results[round]);
     enum ggml_status status = GGML_STATUS_SUCCESS;
     if (life->backend) {
-        status = ggml_backend_graph_compute_async(life->backend, graph);
+        for (int run = 0; run < rounds[round].runs && status == GGML_STATUS_SUCCESS; run++) {
+            status = ggml_backend_graph_compute_async(life->backend, graph);
+        }
     } else {
         compute_reference(graph);
     }
