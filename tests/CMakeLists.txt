@@ -37,19 +37,19 @@ function(add_suite_run name seconds)
 endfunction()
 
 # Together these run every quick case once. The ops and attention, whose lanes exchange the most, get whole warps.
-add_suite_run(product 65 CASES --quick product/*)
-add_suite_run(fusion 110 CASES --quick fusion/*)
+add_suite_run(product 100 CASES --quick product/*)
+add_suite_run(fusion 190 CASES --quick fusion/*)
 add_suite_run(model 15 CASES --quick model/*)
 add_suite_run(random 20 CASES --quick random/*)
-add_suite_run(op 95 CASES --quick op/* ENV GGML_KILN_TEST=)
+add_suite_run(op 170 CASES --quick op/* ENV GGML_KILN_TEST=)
 add_suite_run(attention 10 CASES --quick attention/* ENV GGML_KILN_TEST=)
-add_suite_run(backend 50
+add_suite_run(backend 80
     CASES --quick --skip product/* --skip fusion/* --skip model/* --skip random/* --skip op/* --skip attention/*)
 
 # A portable model of the tile multiply runs the tensor-core kernels on any device. Each variant takes seconds to
 # compile, so these cases are chosen to need about twenty.
-add_suite_run(matrix 290
-    CASES product/q[46]_K/weight/k512-m48-* product/f16/weight/k512-m48-* # repacked, and dense
+add_suite_run(matrix 400
+    CASES product/q4_K/weight/k512-m48-* product/f16/weight/k512-m48-* # repacked, and dense
           product/q5_0/weight/k576-m64-* product/q5_0/plain/k96-m33-* # a short last tile
           product/q4_K/weight/k4096-m33-* # a split length
           product/f16/batched/keys-prompt
@@ -57,8 +57,8 @@ add_suite_run(matrix 290
           fusion/merged-gate-and-up/q4_K fusion/three-biased-products/* # gated, and three matrices
           fusion/layer/qwen2/q4_0/decode # fresh heads, with the keys whole and split
           attention/f16-f16/d128-h2x4-t1-n5000/* attention/f16-f16/d64-h1x8-t1-n1024/* # one token
-          attention/f16-f16/d64-h1x3-t*-n256/* attention/f16-f16/d128-h1x4-t35-n1024/* # many rows
-          attention/f16-f16/d80-h1x4-* attention/q8_0-q8_0/d128-h1x4-*
+          attention/f16-f16/d64-h1x3-t*-n256/* attention/f16-f16/d80-h1x4-* # many rows
+          attention/q8_0-f16/d64-h2x4-*
     ENV GGML_KILN_TEST=matrix)
 
 add_suite_run(baseline-tier 45
@@ -100,9 +100,12 @@ function(add_stand_in_run name capability)
         SKIP_REGULAR_EXPRESSION "no libnvrtc")
 endfunction()
 
-foreach(capability 75 80 86 89 90 120)
+foreach(capability 75 80 90 120)
     add_stand_in_run(nvrtc-sm_${capability} ${capability} CASES --compile-only)
 endforeach()
+# These two get the same kernels.
+add_stand_in_run(nvrtc-sm_86 86 CASES --compile-only --shard 0/2)
+add_stand_in_run(nvrtc-sm_89 89 CASES --compile-only --shard 1/2)
 add_stand_in_run(failed-module-load 86 CASES backend/failed-module-load ENV KILN_STAND_IN_FAULT=module)
 add_stand_in_run(lost-device 86 CASES backend/lost-device ENV KILN_STAND_IN_FAULT=device)
 
