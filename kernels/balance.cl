@@ -3,8 +3,6 @@
 #include "args/balance.h"
 #include "common/place.h"
 
-#define ROUNDS_AT_ONCE 10u // after which the factors go into the matrix, so that they stay in range
-
 INLINE float load_entry(Env env, const Operand *operand, u32 i, u32 token) {
     return *(GLOBAL const float *)element_at(env, operand, make_place(i, token, 0, 0));
 }
@@ -17,29 +15,6 @@ INLINE void scale_lines(float *v, u32 along, u32 apart, float epsilon) {
         const float factor = fast_divide(1.0f, sum);
         UNROLLED(i, STREAMS) v[line * apart + i * along] *= factor;
     }
-}
-
-// Later rounds change only the lines' factors, which shortens the chain of dependent instructions.
-typedef struct {
-    float divisors[STREAMS], factors[STREAMS];
-} Lines;
-
-INLINE void adjust_lines(const float *v, u32 along, u32 apart, float epsilon, const Lines *crossing, Lines *own) {
-    UNROLLED(line, STREAMS) {
-        float divisor = own->divisors[line] * epsilon;
-        UNROLLED(i, STREAMS) divisor = fma(v[line * apart + i * along], crossing->factors[i], divisor);
-        own->divisors[line] = divisor, own->factors[line] = fast_divide(1.0f, divisor);
-    }
-}
-
-INLINE void run_rounds(float *v, u32 count, float epsilon) {
-    Lines rows, columns;
-    UNROLLED(i, STREAMS) rows.divisors[i] = rows.factors[i] = columns.divisors[i] = columns.factors[i] = 1;
-    ROLLED(n, count) {
-        adjust_lines(v, 1, STREAMS, epsilon, &columns, &rows);
-        adjust_lines(v, STREAMS, 1, epsilon, &rows, &columns);
-    }
-    UNROLLED(i, MIXTURE_SIZE) v[i] = v[i] * rows.factors[i / STREAMS] * columns.factors[i % STREAMS];
 }
 
 INLINE void run(const BalanceArgs *a, Env env) {
@@ -58,8 +33,7 @@ INLINE void run(const BalanceArgs *a, Env env) {
     scale_lines(v, 1, STREAMS, 0);
     UNROLLED(i, MIXTURE_SIZE) v[i] += a->epsilon;
     scale_lines(v, STREAMS, 1, a->epsilon);
-    for (u32 done = 1; done < a->rounds; done += ROUNDS_AT_ONCE)
-        run_rounds(v, min(a->rounds - done, ROUNDS_AT_ONCE), a->epsilon);
+    ROLLED(n, a->rounds - 1) scale_lines(v, 1, STREAMS, a->epsilon), scale_lines(v, STREAMS, 1, a->epsilon);
     UNROLLED(i, MIXTURE_SIZE)
         *(GLOBAL float *)element_at(env, &a->result, make_place(i % STREAMS, i / STREAMS, token, 0)) = v[i];
 }

@@ -132,15 +132,9 @@ INLINE void run(const ProductArgs *a, Env env) {
     find_experts(a, env, &share);
 #endif
     Stream stream = open_stream(a, env, &share, first, count);
-#if AHEAD
-    forget_cached(at(env, a->input.x.at));
-    if (tiles)
-        stage_input(a, env, &share, staged), multiply_run(a, env, &share, &stream, first, count, staged, partials);
-#endif
     if (EARLY) await_predecessor(env);
     if (!tiles) return;
     load_output_operands(a, env, &share, &output);
-#if !AHEAD
 #if !(CHOOSES && DEPENDENT_LAUNCH)
     if (!EARLY_INPUT) stage_input(a, env, &share, staged);
 #endif
@@ -151,7 +145,6 @@ INLINE void run(const ProductArgs *a, Env env) {
     RECORDS u8 *records = at(env, a->packed.values) + (u64)share.packed_column * record_bytes;
 #endif
     multiply_run(a, env, &share, &stream, first, count, records, partials);
-#endif
     group_barrier();
     finish_output(a, env, &share, &output, partials);
     for (u32 i = thread_index() + THREADS; MANY_OUTPUTS && i < output_count(&share); i += THREADS) {

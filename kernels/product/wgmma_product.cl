@@ -46,7 +46,8 @@ INLINE void multiply_slab(Env env, u32 format, const Slab *slabs, const HalfScal
         }
         close_multiplies();
         if (TILED && part == 3 && round == 4 / STEPS_AHEAD - 1) {
-            arrive(weights_free(env, rings->weights.slot), KNOB_ONE ? lane_index() == 0 : true);
+            warp_barrier(); // one lane arrives for all
+            arrive(weights_free(env, rings->weights.slot), lane_index() == 0);
             advance_ring(&rings->weights, DEPTH);
         }
         await_older_multiplies();

@@ -90,9 +90,7 @@ INLINE void take_items(const ProductArgs *a, Env env, const SlabMap *maps, u32 i
     const u32 warp = warp_index(env);
     if (thread_index() < INPUT_DEPTH + DEPTH) {
         init_signal(input_full(env, thread_index()), thread_index() < INPUT_DEPTH ? input_copies : STAGE_TILES);
-        init_signal(input_free(env, thread_index()), MULTIPLIERS * (thread_index() < INPUT_DEPTH ? CLUSTER
-                                                                    : KNOB_ONE                   ? 1
-                                                                                                 : 32));
+        init_signal(input_free(env, thread_index()), MULTIPLIERS * (thread_index() < INPUT_DEPTH ? CLUSTER : 1));
         publish_shared();
     }
     if (CLUSTER > 1) cluster_barrier();

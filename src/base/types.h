@@ -15,13 +15,6 @@ typedef int64_t i64;
 #define KIB(n) ((u64)(n) << 10)
 #define MIB(n) ((u64)(n) << 20)
 
-#include <stdlib.h> // knob
-#define knob(name)                                                                                                     \
-    ({                                                                                                                 \
-        static int v_ = -1;                                                                                            \
-        if (v_ < 0) v_ = getenv("K_" name) ? atoi(getenv("K_" name)) : 0;                                              \
-        v_;                                                                                                            \
-    })
 static inline u64 smaller(u64 a, u64 b) { return a < b ? a : b; }
 static inline u64 larger(u64 a, u64 b) { return a > b ? a : b; }
 static inline u64 clamped(u64 v, u64 least, u64 most) { return larger(least, smaller(v, most)); }

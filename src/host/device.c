@@ -39,7 +39,6 @@ static void device_properties(HostDevice *object, HostDeviceProperties *properti
 }
 
 static bool supports_op(HostDevice *object, const HostTensor *tensor) {
-    if (knob("TRUST")) return true;
     const char *refusal = tensor_refusal(tensor);
     if (refusal) observe_refusal(&object->device->heap, tensor, refusal);
     return !refusal;

@@ -55,9 +55,6 @@ static char *variant_source(const Adapter *adapter, const Variant *variant, size
                                {"DEPENDENT_LAUNCH", adapter->dependent_launch},
                                {"BULK_COPY", adapter->bulk_copy},
                                {"CPU", adapter->is_cpu},
-                               {"KNOB_ONE", knob("ONE") && strstr(variant->kernel, "wgmma")}, // knob
-                               {"KNOB_COLD", getenv("K_COLD") && (strstr(getenv("K_COLD"), variant->kernel) ||
-                                                                  *getenv("K_COLD") == '*')}, // knob
                                {"TRACE", kernels_stamp_times(adapter) && trace_is_on()}};
     fprintf(out, "// %s, %s %s.\n#define KERNEL_NAME %s\n", adapter->name, adapter->driver->name,
             adapter->driver_version, variant->kernel);

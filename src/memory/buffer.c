@@ -64,15 +64,6 @@ bool buffer_write(Buffer *buffer, Queue *queue, u64 offset, const void *data, u6
 bool buffer_read(Buffer *buffer, Queue *queue, u64 offset, void *data, u64 size) {
     Heap *heap = buffer->heap;
     Queue *used = begin_access(heap, queue);
-    if (knob("BOUNCE") && !queue && size <= MIB(2)) {
-        static Memory m;
-        if (!m.host) heap_allocate(heap, MIB(2), true, "", &m);
-        bool ok = end_access(heap, used,
-                             make_plain(buffer, offset, size) &&
-                                 heap->driver->read(used, &buffer->memory, offset, m.host, size));
-        __builtin_memcpy(data, m.host, size);
-        return ok;
-    }
     return end_access(
         heap, used, make_plain(buffer, offset, size) && heap->driver->read(used, &buffer->memory, offset, data, size));
 }

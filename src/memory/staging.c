@@ -92,10 +92,9 @@ bool staging_flush(Buffer *buffer, Queue *queue) {
     Staging *s = buffer->staging;
     Heap *heap = buffer->heap;
     if (!s || !s->count) return true;
-    const bool ok = !queue
-                        ? write_pieces(buffer, heap->transfers) && heap->driver->finish(heap->transfers)
-                        : (heap->adapter->reads_pinned && !knob("NOSCATTER") ? scatter : write_pieces)(buffer, queue) &&
-                              heap->driver->record_event(queue, s->uploaded);
+    const bool ok = !queue ? write_pieces(buffer, heap->transfers) && heap->driver->finish(heap->transfers)
+                           : (heap->adapter->reads_pinned ? scatter : write_pieces)(buffer, queue) &&
+                                 heap->driver->record_event(queue, s->uploaded);
     s->count = 0;
     s->in_flight = ok && queue;
     return heap_check(heap, ok);

@@ -1,6 +1,5 @@
 #include "memory/upload.h"
 
-#include <string.h> // knob
 #include "base/alloc.h"
 #include "memory/copiers.h"
 
@@ -52,8 +51,7 @@ static bool write_in_place(Heap *heap, Queue *queue, const Memory *memory, u64 o
 bool upload(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const void *data, u64 size, bool lasting) {
     const bool has_link = !heap->adapter->is_integrated || heap->adapter->is_cpu; // a CPU stands in for a card
     Uploader *u = uploader_of(heap);
-    const bool pinned = u && is_pinned(u, data),
-               large = u && !pinned && size >= (knob("UP") == 1 ? MIB(4) : SMALLEST_UPLOAD);
+    const bool pinned = u && is_pinned(u, data), large = u && !pinned && size >= SMALLEST_UPLOAD;
     if (large && heap->adapter->zero_copy) return write_in_place(heap, queue, memory, offset, data, size);
     if (!large || !has_link || !has_slots(heap, u))
         return heap->driver->write(queue, memory, offset, data, size, lasting || pinned);
@@ -63,9 +61,7 @@ bool upload(Heap *heap, Queue *queue, const Memory *memory, u64 offset, const vo
         const u64 bytes = smaller(SLOT_BYTES, size - start);
         char *staged = (char *)u->slots.host + slot * SLOT_BYTES;
         if (!driver->finish_event(u->emptied[slot])) return false;
-        if (knob("UP") == 2) memcpy(staged, (const char *)data + start, bytes);
-        else // knob
-            copy_in_parallel(staged, (const char *)data + start, bytes);
+        copy_in_parallel(staged, (const char *)data + start, bytes);
         if (!driver->write(queue, memory, offset + start, staged, bytes, true) ||
             !driver->record_event(queue, u->emptied[slot]))
             return false;

@@ -45,13 +45,13 @@ static bool emit(Builder *b, const Fusion *fusion) {
 
     // A few tokens are spread over more units.
     const u64 lane_keys = work_groups(&node->result, MOST_LANE_KEYS) < b->adapter->units ? 1 : MOST_LANE_KEYS;
-    const u64 depth = lane_keys == 1 ? (knob("IDX") ? 128 : 64) : 32;
+    const u64 depth = lane_keys == 1 ? 64 : 32;
     constant(b, "LANE_KEYS", lane_keys);
     constant(b, "DEPTH", depth);
     const Grid grid = {.groups = work_groups(&node->result, lane_keys),
                        .threads = INDEXER_THREADS,
                        .shared_bytes = 4 * sizeof(float) * INDEXER_PITCH(depth) * (32 * lane_keys + INDEXER_HEADS),
-                       .registers = knob("IDX") == 2 ? 0 : 128};
+                       .registers = 128};
     return submit_launch(b, grid, &args, sizeof args);
 }
 

@@ -134,9 +134,8 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "RUN", run);
     constant(b, "ALIGNED", !reshapes && source.extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
     constant(b, "WIDE", view_elements(shape) > INT32_MAX);
-    const u64 threads = knob("MAP") && args.runs <= 4096 ? knob("MAP") : THREADS;
-    const Grid grid = {.groups = divide_up(args.runs, threads),
-                       .threads = threads,
+    const Grid grid = {.groups = divide_up(args.runs, THREADS),
+                       .threads = THREADS,
                        .shared_bytes = run == 32 ? THREADS * (sizeof(u64) + format_bytes(result.format, run)) : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }

@@ -25,6 +25,11 @@ i32 sole_reader(const Grouping *g, i32 n) {
     return NO_NODE;
 }
 
+bool is_row_vector(const View *operand, const View *result) {
+    return operand->format == FORMAT_F32 && operand->extent[0] == result->extent[0] && view_rows(operand) == 1 &&
+           has_dense_rows(operand);
+}
+
 static bool is_plain_cast(const Node *node) {
     const View *result = &node->result;
     return is_copy(node->op) && is_float_format(result->format) &&

@@ -65,8 +65,7 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
     const bool traced = trace_is_on(), direct = !traced && !(take->recording && take->close_runs);
     if (direct && !driver->launch(queue, plan->launches, plan->count)) return false;
     const bool records =
-        !take->recording &&
-        (traced || (take->close_runs + knob("REC") >= CLOSE_RUNS_TO_RECORD && enabled(FEATURE_REPLAY)));
+        !take->recording && (traced || (take->close_runs >= CLOSE_RUNS_TO_RECORD && enabled(FEATURE_REPLAY)));
     if (!follow_plan(take, driver, plan, plan_id) ||
         (records && !(take->recording = driver->record(queue, plan->launches, plan->count, traced)))) {
         clear_take(take, driver);

@@ -2,7 +2,6 @@
 #include "ops/attention/attention.h"
 
 #include "ops/attention/heads.h"
-#include "ops/handover.h"
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
 #include "ops/steps.h"
@@ -246,9 +245,7 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     describe_heads(b, fresh, fresh ? MAX_JOBS : 0, group <= warps - 2 ? 32 : 16, &args.fresh);
     args.row_tiles = (u32)divide_up(rows, 8 * octets * (shared_rows ? 1 : warps));
     const u64 tiles = args.row_tiles * sets, steps = divide_up(args.key_count, KEYS_PER_STEP);
-    const u64 unsplit_keys = 4 * tiles > adapter->units ? 4 * UNSPLIT_KEYS
-                             : knob("SPLIT") && !fresh  ? 128
-                                                        : UNSPLIT_KEYS; // a few splits gain little
+    const u64 unsplit_keys = 4 * tiles > adapter->units ? 4 * UNSPLIT_KEYS : UNSPLIT_KEYS; // a few splits gain little
     args.splits = shared_rows && args.key_count > unsplit_keys
                       ? (u32)clamped(adapter->units / tiles, 1, divide_up(steps, warps))
                       : 1;
@@ -265,9 +262,6 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const bool early = !fresh && shared_rows && !staged && !(s[MASK].format && written_by_last_launch(b, &s[MASK]));
     if (early) reads_early(b, &s[MASK]);
     constant(b, "EARLY_MASK", early);
-    constant(b, "EARLY_CACHES",
-             early && adapter->dependent_launch && b->launches.count && !knob("LATEKV") &&
-                 reads_all_early(b, (const View *[]){&s[KEYS], &s[VALUES]}, 2));
     constant(b, "MIXED_LENGTH", mixed_length);
     constant(b, "READ_ONCE", staged && outgrows_cache(node));
     constant(b, "STAGED_BLOCKS", staged != 0);
@@ -316,14 +310,6 @@ static bool emit_in_parts(Builder *b, const Node *node, const View *queries) {
     return true;
 }
 
-// An average of halves needs no scale.
-static bool hands_over(const Builder *b, const Chain *chain, const Node *node, const View *queries) {
-    const View *s = node->sources;
-    return chain->count == 1 && find_receiver(b, chain) && s[KEYS].format == FORMAT_F16 && !(knob("HAND") & 2) &&
-           s[VALUES].format == FORMAT_F16 && !s[SINKS].format && suits_halves(node, queries, LARGEST_HEAD) &&
-           suits_wgmma_attention(b->adapter, node) && !splits_wgmma_attention(b->adapter, node);
-}
-
 static bool emit(Builder *b, const Fusion *fusion) {
     Node node = fold_query_scale(b, fusion);
     const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : nullptr;
@@ -340,12 +326,6 @@ static bool emit(Builder *b, const Fusion *fusion) {
         queries.buffer = work[QUERIES].result.buffer = made.buffer;
         queries.offset = work[QUERIES].result.offset = made.offset;
         if (!emit_heads(b, work, MAX_JOBS)) return false;
-        for (int i = KEYS; i <= VALUES; i++)
-            if (!note_write(b, &b->nodes[chain_end(&fusion->before[i])].result)) return false;
-    }
-    if (hands_over(b, fusion->after, &node, &queries)) {
-        node.result = hand_over(b, fusion->after, false);
-        return emit_wgmma_attention(b, &node, &queries);
     }
     if (!emit_in_parts(b, &node, &queries)) return false;
     if (!hadamard) return true;

@@ -1,5 +1,4 @@
 // Chooses and launches the products that take shares of the bands: kernels/product/matvec.cl and narrow_product.cl.
-#include "base/log.h" // knob
 #include "ops/choice.h"
 #include "ops/product/product.h"
 
@@ -83,8 +82,7 @@ static bool choose_resident(const Adapter *adapter, const Product *p, Shape *s) 
     const BlockShape *shape = format_shape(p->weights[0].format);
     s->warps = shape->codebook || (!p->dense && !shape->low_bits) ? 12 : 8;
     if (shape->low_bits == 1 && !p->routes) s->warps = 16;
-    if (p->dense && share_bands(p, s) * p->tiles > 2 * s->warps)
-        s->warps = knob("F32W") ? 5 : 7; // makes room for a third slot
+    if (p->dense && share_bands(p, s) * p->tiles > 2 * s->warps) s->warps = 7; // makes room for a third slot
     return choose_depth(p, resident_shared_limit(adapter), s);
 }
 
@@ -111,7 +109,7 @@ static Shape choose_shape(const Adapter *adapter, const Product *p) {
 static void lower_bands(const Adapter *adapter, Product *p) {
     const u64 sets = divide_up(p->columns, MOST_COLUMNS) * p->batches;
     if (!p->dense || (p->columns > MOST_COLUMNS && product_bands(p, 1) * sets > adapter->units)) return;
-    p->band_height = knob("F32H") && p->weights[0].format == FORMAT_F32 ? 4 : 8;
+    p->band_height = 8;
     while (p->band_height > 1 && 2 * product_bands(p, 1) * sets <= adapter->units) p->band_height /= 2;
 }
 
@@ -136,24 +134,6 @@ static bool stages_early(Builder *b, const Product *p, const Shape *s) {
     return true;
 }
 
-// A product that needs nothing of the launch before runs beside it, and waits only to store its results.
-static bool runs_ahead(Builder *b, const Product *p, const Shape *s) {
-    const Fusion *fusion = p->fusion;
-    if (!b->adapter->dependent_launch || !b->launches.count || !s->staged || fusion->keeps_input || fusion->keeps_join)
-        return false;
-    const View *read[2 * MAX_CHAINS * LONGEST_CHAIN + 1 + MAX_MATRICES] = {&p->input};
-    size_t count = 1;
-    for (u32 m = 0; m < p->count; m++) read[count++] = &p->weights[m];
-    for (const Chain *chain = fusion->before; !p->routes && chain < fusion->before + MAX_CHAINS; chain++)
-        for (u32 i = 0; i < 2 * chain->count; i++) read[count++] = &b->nodes[chain->nodes[i / 2]].sources[i % 2];
-    for (size_t i = 0; i < count; i++)
-        if (read[i]->format && written_by_last_launch(b, read[i])) return false;
-    if (p->routes && p->norm) return false;
-    for (size_t i = 0; i < count; i++) reads_early(b, read[i]);
-    log_line(LOG_DEBUG, "AHEAD bytes shared"); // knob
-    return true;
-}
-
 static bool emit_shares(Builder *b, const Product *p, Shape s) {
     const u32 packing = s.narrow ? PACK_HALVES : p->dense ? PACK_FLOATS : PACK_BYTES;
     PackedInput packed = {.batch_columns = p->columns, .columns = p->columns * p->batches};
@@ -168,7 +148,6 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.shares = (u32)s.shares;
     const bool early = !chooses(b, p, &s) && starts_early(b, p, &s);
     constant(b, "EARLY", early);
-    constant(b, "AHEAD", early && !knob("BEHIND") && runs_ahead(b, p, &s));
     constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);

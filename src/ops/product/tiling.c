@@ -53,7 +53,6 @@ Rings choose_rings(const Adapter *adapter, const Product *p, const Tiling *t) {
     if (p->dense) rings.weight_depth = clamped(room / (stage + slab), 4, 16);
     else if (p->tiled) rings.weight_depth = clamped((room - smaller(7 * slab, room)) / stage, 2, 8);
     else room = KIB(96); // the rest is the cache that the weights are read through
-    if (knob("TWO") && p->dense) rings.weight_depth = 3;
     rings.input_depth =
         p->dense ? rings.weight_depth : clamped((room - smaller(rings.weight_depth * stage, room)) / slab, 4, 16);
     rings.shared_bytes = rings.weight_depth * stage + rings.input_depth * slab + SIGNAL_BYTES;
@@ -92,7 +91,7 @@ static bool fits_wgmma(const Adapter *adapter, const Product *p, const Tiling *t
 
 static void try_splits(const Adapter *adapter, const Product *p, Tiling t, u64 *least, Tiling *best) {
     const u64 most = clamped(adapter->units / unsplit_items(p, &t), 1, p->routes ? 1 : smaller(p->tiles, MOST_SPLITS));
-    for (t.splits = 1; t.splits <= (knob("NOSPLIT") ? 1 : most); t.splits++) {
+    for (t.splits = 1; t.splits <= most; t.splits++) {
         const u64 cycles = wgmma_cycles(adapter, p, &t);
         if (cycles < *least) *least = cycles, *best = t;
     }
@@ -108,7 +107,7 @@ static Tiling search_wgmma(const Adapter *adapter, const Product *p) {
             for (t.bands = 1; t.bands <= 2; t.bands++) {
                 t.width = WIDTHS[i];
                 if (t.width == 96 && columns != 96 && columns != 192) continue; // slower than its estimate
-                for (t.cluster = 1; t.cluster <= (knob("NOCLUSTER") ? 1 : 2) && fits_wgmma(adapter, p, &t); t.cluster++)
+                for (t.cluster = 1; t.cluster <= 2 && fits_wgmma(adapter, p, &t); t.cluster++)
                     try_splits(adapter, p, t, &least, &best);
             }
     return best;
@@ -135,7 +134,6 @@ static Tiling choose_wgmma(const Adapter *adapter, const Product *p) {
 }
 
 Tiling choose_tiling(const Adapter *adapter, const Product *p) {
-    if (knob("TWO") && p->dense) return (Tiling){4, 2, 128, 1, 2, true};
     if (adapter->wgmma && (!p->dense || has_aligned_runs(&p->weights[0]))) return choose_wgmma(adapter, p);
     Tiling t = {4, 2, clamped(power_of_two_from(typical_columns(p)), 16, adapter->is_cpu ? 16 : 64), 1, 1, false};
     if (!p->routes)
