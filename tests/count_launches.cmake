@@ -39,3 +39,11 @@ require_fusions(fusion/latent-heads/f16 ROPE+CONCAT RMS_NORM+MUL+ROPE+CONCAT+SET
 require_fusions(fusion/norm-rope/* RMS_NORM+MUL+ROPE)
 require_fusions(fusion/tokens-picked/* MUL_MAT+ADD)
 require_fusions(fusion/encoder-attention/* MUL_MAT+ADD+CPY+MUL_MAT+CPY)
+require_fusions(fusion/unrotated-latent-keys/* RMS_NORM+MUL+CONCAT+SET_ROWS)
+require_fusions(fusion/division/undone MUL_MAT+CONT)
+require_fusions(fusion/experts/scaled/* MUL_MAT_ID+MUL_PICKED+SWIGLU+MUL_MAT_ID+MUL_PICKED MUL_MAT_ID+MUL_PICKED+MUL)
+
+set(writes SET_ROWS+SET_ROWS+FLASH_ATTN_EXT)
+require_fusions(fusion/layer/llama/*/decode-no-rope ${writes})
+require_fusions(fusion/layer/*/decode-sharpened ROPE+MUL+ROPE+${writes})
+require_fusions(fusion/layer/*/decode-rope-first ROPE+RMS_NORM+MUL+ROPE+RMS_NORM+MUL+${writes})

@@ -16,7 +16,9 @@ static const char INTRODUCTION[] =
     "# Ops and formats\n\n"
     "Generated from Kiln's tables by `cmake --build build --target ops-page`; do not edit.\n\n"
     "Ops have ggml's names, and UNARY and GLU appear as their members. NONE, VIEW, RESHAPE, PERMUTE and TRANSPOSE are\n"
-    "always accepted. ggml's scheduler gives a node that Kiln declines to another backend, usually the CPU.\n\n";
+    "always accepted. ggml's scheduler gives a node that Kiln declines to another backend, usually the CPU.\n"
+    "Two ops are Kiln's own: HADAMARD is a product with that hint, and MUL_PICKED a MUL by a factor for each "
+    "expert.\n\n";
 
 static const char FORMATS_HEADING[] =
     "\n## Formats\n\n"

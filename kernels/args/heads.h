@@ -10,13 +10,15 @@ enum {
     JOB_NORMS = 1 << 16,
     JOB_GAINS = 1 << 17,
     JOB_ROTATES = 1 << 18,
-    JOB_SCATTERS = 1 << 19, // a token's result goes to the row that `rows` names
-    JOB_REVERSES = 1 << 20  // it rotates the other way
+    JOB_SCATTERS = 1 << 19,  // a token's result goes to the row that `by_token` names
+    JOB_SCALES = 1 << 20,    // or is multiplied by the number there
+    JOB_REVERSES = 1 << 21,  // it rotates the other way
+    JOB_NORMS_LAST = 1 << 22 // it rotates before it norms
 };
 
 typedef struct {
     Operand source, result; // by element, head, token and batch
-    Address gain, rows;
+    Address gain, by_token;
     float epsilon;
     u32 size, heads, unused;
 } HeadJob;

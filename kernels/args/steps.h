@@ -10,6 +10,7 @@
     ROW(ADD_ID,      PICKED, 0, x + y) \
     ROW(SUB,         BINARY, 0, x - y) \
     ROW(MUL,         BINARY, 0, x * y) \
+    ROW(MUL_PICKED,  PICKED, 0, x * y) /* Kiln's own: see plan/rewrite.c */ \
     ROW(DIV,         BINARY, 0, x / y) \
     ROW(SILU_BACK,   BINARY, 0, x * sigmoid(y) * (1 + y * sigmoid(-y))) \
     ROW(SIGMOID_BACK, BINARY, 0, x * sigmoid(y) * sigmoid(-y)) \

@@ -62,6 +62,13 @@ INLINE void mix_head(Env env, u32 length, float *v) {
     UNROLLED(i, 2 * HEAD_PAIRS) v[i] = mix_lanes(env, HEAD_LANES, v[i]) * rsqrt((float)length);
 }
 
+INLINE void norm_head(Env env, const HeadJob *j, const float *gains, float *v) {
+    float squares = 0;
+    UNROLLED(i, 2 * HEAD_PAIRS) squares = fma(v[i], v[i], squares);
+    const float factor = rsqrt(reduce_lanes(env, SUM, HEAD_LANES, squares) / (float)j->size + j->epsilon);
+    UNROLLED(i, 2 * HEAD_PAIRS) v[i] *= factor * gains[i];
+}
+
 // Lanes with nothing to do call this too, since it exchanges values.
 INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool active, LOCAL const float2 *turns) {
     const HeadJob *j = &a->jobs[job];
@@ -69,7 +76,8 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
               lane = thread_index() % HEAD_LANES;
     GLOBAL const u8 *source = element_at(env, &j->source, place);
     Head head;
-    float gains[2 * HEAD_PAIRS], squares = 0;
+    float gains[2 * HEAD_PAIRS];
+    const float factor = code & JOB_SCALES ? load_value(FORMAT_F32, at(env, j->by_token), place.i[2]) : 1;
     UNROLLED(i, 2 * HEAD_PAIRS) {
         const u32 pair = i / 2 * HEAD_LANES + lane;
         head.element[i] = !active ? j->size : HALVES_PAIR && pair < rotated ? pair + i % 2 * rotated : 2 * pair + i % 2;
@@ -79,12 +87,8 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
         const bool exists = head.element[i] < j->size;
         head.v[i] = exists ? load_value(code & 255, source, head.element[i]) : 0;
         gains[i] = exists && code & JOB_GAINS ? load_value(FORMAT_F32, at(env, j->gain), head.element[i]) : 1;
-        squares = fma(head.v[i], head.v[i], squares);
     }
-    if (code & JOB_NORMS) {
-        const float factor = rsqrt(reduce_lanes(env, SUM, HEAD_LANES, squares) / (float)j->size + j->epsilon);
-        UNROLLED(i, 2 * HEAD_PAIRS) head.v[i] *= factor * gains[i];
-    }
+    if (code & JOB_NORMS && !(code & JOB_NORMS_LAST)) norm_head(env, j, gains, head.v);
     UNROLLED(i, HEAD_PAIRS) {
         if (i * HEAD_LANES + lane >= rotated) continue;
         float2 turn = turns[i * HEAD_LANES + lane];
@@ -92,12 +96,14 @@ INLINE Head prepare_head(Env env, const HeadsArgs *a, u32 job, Place place, bool
         const float x = head.v[2 * i], y = head.v[2 * i + 1];
         head.v[2 * i] = x * turn.x - y * turn.y, head.v[2 * i + 1] = x * turn.y + y * turn.x;
     }
+    if (code & JOB_NORMS_LAST) norm_head(env, j, gains, head.v);
+    UNROLLED(i, code & JOB_SCALES ? 2 * HEAD_PAIRS : 0) head.v[i] *= factor;
     if (code >> JOB_MIXED_SHIFT) mix_head(env, 1u << (code >> JOB_MIXED_SHIFT), head.v);
     return head;
 }
 
 INLINE i64 result_row(Env env, const HeadsArgs *a, u32 job, u32 token) {
-    return job_code(job) & JOB_SCATTERS ? ((GLOBAL const i64 *)at(env, a->jobs[job].rows))[token] : token;
+    return job_code(job) & JOB_SCATTERS ? ((GLOBAL const i64 *)at(env, a->jobs[job].by_token))[token] : token;
 }
 
 INLINE u32 result_format(u32 job) { return job == 0 ? FORMAT_OF_JOB_0 : job == 1 ? FORMAT_OF_JOB_1 : FORMAT_OF_JOB_2; }

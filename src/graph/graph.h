@@ -116,6 +116,7 @@ typedef struct {
 } Graph;
 
 static inline bool is_step(Op op) { return op != OP_UNKNOWN && op < (Op)STEP_COUNT; }
+static inline bool picks_operand(Op op) { return op == OP_ADD_ID || op == OP_MUL_PICKED; }
 static inline bool is_copy(Op op) { return op == OP_CPY || op == OP_CONT || op == OP_DUP; }
 static inline bool is_product(Op op) { return op == OP_MUL_MAT || op == OP_MUL_MAT_ID; }
 

@@ -28,6 +28,11 @@ bool is_contiguous(const View *v) {
     return same_view(v, &packed);
 }
 
+bool is_row_vector(const View *operand, const View *result) {
+    return operand->format == FORMAT_F32 && operand->extent[0] == result->extent[0] && view_rows(operand) == 1 &&
+           has_dense_rows(operand);
+}
+
 bool rows_aligned(const View *v, u64 bytes) {
     for (int d = 1; d < 4; d++)
         if (v->extent[d] > 1 && v->stride[d] % bytes) return false;

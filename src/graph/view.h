@@ -45,6 +45,9 @@ static inline bool has_dense_rows(const View *v) {
 
 bool is_contiguous(const View *v);
 
+// True for F32 values that are the same for every row of the result.
+bool is_row_vector(const View *operand, const View *result);
+
 // Every row is dense and starts at a multiple of `bytes`. A row of 8-bit floats also ends at one.
 bool rows_aligned(const View *v, u64 bytes);
 

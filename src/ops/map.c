@@ -21,7 +21,7 @@ static const char *step_refusal(const Node *node) {
     if (!is_float_format(node->result.format) || !is_float_format(x->format) ||
         (y->format && !is_float_format(y->format)))
         return "elementwise ops take floats";
-    if (node->op == OP_ADD_ID && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
+    if (picks_operand(node->op) && node->sources[2].format != FORMAT_I32) return "its ids are not I32";
     return same_extents(x, &node->result) ? nullptr : "its result has an unexpected shape";
 }
 
@@ -43,7 +43,7 @@ static const char *refusal(const Node *node) {
 static u32 index_use(const Node *node) {
     return node->op == OP_GET_ROWS   ? INDEX_SOURCE_ROW
            : node->op == OP_SET_ROWS ? INDEX_RESULT_ROW
-           : node->op == OP_ADD_ID   ? INDEX_STEP_ROW
+           : picks_operand(node->op) ? INDEX_STEP_ROW
                                      : INDEX_NOTHING;
 }
 
@@ -92,7 +92,7 @@ static bool transposes(const View *source, const View *result) {
 static bool emit(Builder *b, const Fusion *fusion) {
     const Chain *chain = &fusion->after[0];
     const Node *node = &b->nodes[chain->nodes[0]];
-    const View *indices = &node->sources[node->op == OP_ADD_ID ? 2 : 1];
+    const View *indices = &node->sources[picks_operand(node->op) ? 2 : 1];
     View source = node->sources[0], result = chain_result(b, chain);
     if (!is_step(node->op) && chain->count == 1 && source.format == result.format)
         source = as_bits(&source), result = as_bits(&result);

@@ -14,7 +14,7 @@ void add_step(Builder *b, StepList *list, const Node *node, u32 running, u32 own
         code |= STEP_JOINS;
     } else if (operand->format) {
         code |= operand->format << STEP_FORMAT_SHIFT;
-        code |= node->op == OP_ADD_ID ? STEP_PICKS : operand_repeats(operand, &node->result) ? STEP_REPEATS : 0;
+        code |= picks_operand(node->op) ? STEP_PICKS : operand_repeats(operand, &node->result) ? STEP_REPEATS : 0;
         step->operand = operand_of(b, operand);
         copy_extents(step->extent, operand);
     }

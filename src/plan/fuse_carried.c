@@ -48,7 +48,7 @@ static void add_cache_access(const Grouping *g, i32 lookup, i32 write_back, u64 
 }
 
 static bool precedes_anchor(const Grouping *, const Chain *chain, const Node *step, const View *operand) {
-    return step->op != OP_ADD_ID && operand->producer < chain->nodes[0];
+    return !picks_operand(step->op) && operand->producer < chain->nodes[0];
 }
 
 bool fuse_convolution(Grouping *g, i32 n) {
@@ -105,7 +105,7 @@ static u32 count_answer_readers(const Grouping *g, const View *answers, i32 *las
 }
 
 static bool exists_before_recurrence(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
-    return step->op != OP_ADD_ID && operand->producer < g->nodes[chain->nodes[0]].sources[0].producer;
+    return !picks_operand(step->op) && operand->producer < g->nodes[chain->nodes[0]].sources[0].producer;
 }
 
 // The node is the answers' only reader. If it adds the weighted values, the steps after it are absorbed too.

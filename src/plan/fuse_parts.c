@@ -1,4 +1,4 @@
-// Latent attention joins each head from two parts, of which one is rotated and the other may be normed. The parts are
+// Latent attention joins each head from two parts, of which one may be rotated and the other normed. The parts are
 // made in their places instead, even in the cache.
 #include "ops/attention/heads.h"
 #include "plan/grouping.h"
@@ -44,7 +44,6 @@ bool fuse_parts(Grouping *g, i32 n) {
         if (chain->count && n - chain->nodes[0] > REACH) chain->count = 0;
         rotates |= chain->count && g->nodes[chain->nodes[0]].op == OP_ROPE;
     }
-    if (!rotates) return true;
     add_cache_write(g, &fusion.after[0]);
-    return add_fusion(g, &fusion, chain_end(&fusion.after[0]));
+    return (!rotates && fusion.after[0].count == 1) || add_fusion(g, &fusion, chain_end(&fusion.after[0]));
 }

@@ -11,9 +11,10 @@ static bool is_made_before(const Grouping *g, i32 producer, i32 n) {
 // The operand must exist before the product starts, and be addressable by strides or by the product's own ids.
 static bool suits_epilogue(const Grouping *g, const Chain *chain, const Node *step, const View *operand) {
     const Node *product = &g->nodes[chain->nodes[0]];
-    if (step->op == OP_ADD_ID && (operand != &step->sources[1] || !same_value(&step->sources[2], &product->sources[2])))
+    if (picks_operand(step->op) &&
+        (operand != &step->sources[1] || !same_value(&step->sources[2], &product->sources[2])))
         return false;
-    if (step->op != OP_ADD_ID && operand_repeats(operand, &step->result)) return false;
+    if (!picks_operand(step->op) && operand_repeats(operand, &step->result)) return false;
     return is_made_before(g, operand->producer, chain->nodes[0]);
 }
 
@@ -45,7 +46,7 @@ static void join_pair(const Grouping *g, Fusion *fusion, u32 *steps_left) {
     const Node *a = &g->nodes[fusion->after[0].nodes[0]], *b = &g->nodes[fusion->after[1].nodes[0]];
     const i32 join = sole_reader(g, chain_end(&fusion->after[0]));
     if (join == NO_NODE || join != sole_reader(g, chain_end(&fusion->after[1])) || !is_step(g->nodes[join].op) ||
-        g->nodes[join].op == OP_ADD_ID || !*steps_left || a->sources[0].format != b->sources[0].format ||
+        picks_operand(g->nodes[join].op) || !*steps_left || a->sources[0].format != b->sources[0].format ||
         !same_extents(&a->result, &b->result) || !same_extents(&a->result, &g->nodes[join].result) ||
         !has_dense_rows(&g->nodes[join].result) || is_copy(g->nodes[chain_end(&fusion->after[0])].op) ||
         is_copy(g->nodes[chain_end(&fusion->after[1])].op))
@@ -67,7 +68,7 @@ static void join_halves(const Grouping *g, Fusion *fusion) {
     View low = product->result, high;
     low.extent[0] /= 2, high = low, high.offset += low.extent[0] * sizeof(float);
     const View *x = &gate->sources[0], *y = &gate->sources[1];
-    if (!is_step(gate->op) || gate->op == OP_ADD_ID || x->producer != n || y->producer != n ||
+    if (!is_step(gate->op) || picks_operand(gate->op) || x->producer != n || y->producer != n ||
         !has_dense_rows(&gate->result) ||
         !((same_view(x, &low) && same_view(y, &high)) || (same_view(x, &high) && same_view(y, &low))))
         return;
@@ -87,7 +88,7 @@ static bool is_slot(const View *view, const Node *slots, i32 producer, u64 slot)
 }
 
 static bool follows_sum(const Grouping *, const Chain *, const Node *step, const View *operand) {
-    return step->op != OP_ADD_ID && !operand_repeats(operand, &step->result);
+    return !picks_operand(step->op) && !operand_repeats(operand, &step->result);
 }
 
 // One token's weighted experts are added up, slot by slot, in a chain of ADDs.

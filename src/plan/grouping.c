@@ -25,11 +25,6 @@ i32 sole_reader(const Grouping *g, i32 n) {
     return NO_NODE;
 }
 
-bool is_row_vector(const View *operand, const View *result) {
-    return operand->format == FORMAT_F32 && operand->extent[0] == result->extent[0] && view_rows(operand) == 1 &&
-           has_dense_rows(operand);
-}
-
 static bool is_plain_cast(const Node *node) {
     const View *result = &node->result;
     return is_copy(node->op) && is_float_format(result->format) &&
@@ -92,7 +87,7 @@ bool add_fusion(Grouping *g, const Fusion *fusion, i32 position) {
 }
 
 static bool needs_no_index(const Grouping *, const Chain *, const Node *step, const View *) {
-    return step->op != OP_ADD_ID;
+    return !picks_operand(step->op);
 }
 
 static bool takes_steps(const Node *node) {
@@ -121,12 +116,12 @@ bool group_nodes(Grouping *g) {
     for (i32 n = 0; ok && n < g->count; n++) {
         if (!is_free(g, n)) continue;
         if (g->nodes[n].op == OP_FLASH_ATTN_EXT) ok = fuse_attention(g, n);
-        else if (g->nodes[n].op == OP_CONCAT) ok = fuse_parts(g, n);
         else if (g->nodes[n].op == OP_SSM_CONV) ok = fuse_convolution(g, n);
         else if (family_of(g->nodes[n].op) == &recurrence_family) ok = fuse_recurrence(g, n);
     }
     for (i32 n = 0; ok && n < g->count; n++) {
         if (g->nodes[n].op == OP_ARGSORT && is_free(g, n)) ok = fuse_choice(g, n);
+        else if (g->nodes[n].op == OP_CONCAT && is_free(g, n)) ok = fuse_parts(g, n);
         else if (g->nodes[n].op == OP_ROPE && is_free(g, n)) ok = fuse_rope(g, n);
     }
     for (i32 n = 0; ok && n < g->count; n++)

@@ -43,9 +43,6 @@ i32 absorbable(const Grouping *g, const View *view, Op op);
 // The free node that alone reads the node's result, and reads it as it is.
 i32 sole_reader(const Grouping *g, i32 n);
 
-// True for F32 values that are the same for every row of the result.
-bool is_row_vector(const View *operand, const View *result);
-
 // Appends steps, and then a cast, while `steps_left` allows. `accepts` may refuse a step, given its other operand.
 typedef bool (*StepRule)(const Grouping *g, const Chain *chain, const Node *step, const View *operand);
 void extend_chain(const Grouping *g, Chain *chain, u32 *steps_left, StepRule accepts);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "plan/rewrite.h"
+
 // A lookup in a table of one row has no choice.
 static bool is_identity(const Node *node) {
     const View *source = &node->sources[0];
@@ -28,16 +30,16 @@ static i32 last_able_reader(const Grouping *g, i32 n) {
 }
 
 // The copy's readers read its source instead. The host may have reused that memory by then.
-static bool bypass(Grouping *g, i32 n) {
-    const Node *copy = &g->nodes[n];
+static void bypass(Grouping *g, i32 n) {
+    Node *copy = &g->nodes[n];
     const View *source = &copy->sources[0];
     const i32 last = last_able_reader(g, n);
-    bool reused = false;
-    for (i32 r = n + 1; r <= last; r++) reused |= ranges_overlap(view_range(&g->nodes[r].result), view_range(source));
-    if (last == NO_NODE || (reused && g->nodes[source->producer].kept)) return false;
+    const bool reused = is_overwritten(g, source, n, last);
+    if (last == NO_NODE || (reused && g->nodes[source->producer].kept)) return;
 
     g->members[source->producer].outlives_address |= reused;
     g->nodes[source->producer].uses += copy->uses - 1;
+    copy->uses = copy->source_count = 0;
     for (Node *reader = g->nodes + n + 1; reader <= g->nodes + last; reader++)
         for (View *view = reader->sources; view < reader->sources + reader->source_count; view++) {
             if (view->producer != n) continue;
@@ -45,7 +47,6 @@ static bool bypass(Grouping *g, i32 n) {
             view->buffer = source->buffer, view->producer = source->producer;
             if (!is_contiguous(source)) *view = *source;
         }
-    return true;
 }
 
 // A step on contiguous values can have any shape, and joins a chain only if it has that of the result before it.
@@ -54,7 +55,7 @@ static void adopt_shape(const Grouping *g, Node *step) {
     if (x->producer == NO_NODE) return;
     const Node *producer = &g->nodes[x->producer];
     const u64 *extent = producer->result.extent;
-    if (same_extents(x, &producer->result) || producer->uses != 1 || step->op == OP_ADD_ID ||
+    if (same_extents(x, &producer->result) || producer->uses != 1 || picks_operand(step->op) ||
         view_elements(x) != view_elements(&producer->result) || !is_contiguous(x) || !is_contiguous(&step->result) ||
         (y->format && !(same_extents(x, y) && is_contiguous(y))) ||
         (y->producer > x->producer && same_extents(y, &g->nodes[y->producer].result)))
@@ -105,13 +106,27 @@ static bool renumber(Graph *graph, Grouping *g) {
     return true;
 }
 
+// True if there were any.
+static bool clear_unread(const Grouping *g) {
+    bool cleared = false;
+    for (Node *node = g->nodes + g->count; node-- > g->nodes;) {
+        if (node->uses || node->kept) continue;
+        node->op = OP_UNKNOWN, cleared = true;
+        for (const View *view = node->sources; view < node->sources + node->source_count; view++)
+            if (view->producer != NO_NODE) g->nodes[view->producer].uses--;
+    }
+    return cleared;
+}
+
 bool simplify(Graph *graph, Grouping *g) {
-    bool removed = false;
+    for (i32 n = 0; n < g->count; n++) g->members[n].fusion = NO_FUSION;
     for (i32 n = 0; n < g->count; n++) {
         Node *node = &g->nodes[n];
+        if (node->op == OP_MUL) pick_factor(g, n);
+        if (node->op == OP_DIV) cancel_division(g, n);
         if (is_step(node->op)) adopt_shape(g, node);
-        else if (is_identity(node) && bypass(g, n)) node->op = OP_UNKNOWN, removed = true;
+        else if (is_identity(node)) bypass(g, n);
         else if (is_copy(node->op)) keep_order(g, n);
     }
-    return !removed || renumber(graph, g);
+    return !clear_unread(g) || renumber(graph, g);
 }

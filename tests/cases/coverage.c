@@ -54,7 +54,8 @@ static void strike_out_nodes(Missing *missing, const Case *test) {
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
         const Tensor *node = ggml_graph_node(graph, i);
         bool hinted = node->op == GGML_OP_MUL_MAT && node->op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
-        strike_out(missing, hinted ? "HADAMARD" : ggml_op_desc(node));
+        bool picks = node->op == GGML_OP_MUL && node->src[1]->op == GGML_OP_GET_ROWS;
+        strike_out(missing, hinted ? "HADAMARD" : picks ? "MUL_PICKED" : ggml_op_desc(node));
         for (int s = 0; s < GGML_MAX_SRC && node->src[s]; s++) {
             strike_out(missing, ggml_type_name(node->src[s]->type));
         }

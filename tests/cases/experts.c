@@ -78,6 +78,7 @@ typedef enum Style {
     QWEN3MOE, // A softmax over all experts; the chosen weights are divided by their sum.
     GPT_OSS,  // A softmax over the chosen, and a bias after every product.
     SIGMOID,  // A bias that only the ranking sees; the divided weights are scaled.
+    SCALED,   // As QWEN3MOE, with a factor for each expert's matrix, and the last product's input shrunk into range.
 } Style;
 
 typedef struct Mixture {
@@ -92,6 +93,7 @@ static const Mixture mixtures[] = {
     {QWEN3MOE, Q4_K, 256, 256, 128, 8, 3, SAMPLE},
     {GPT_OSS, MXFP4, 2880, 96, 32, 4, 3},
     {SIGMOID, Q8_0, 256, 64, 40, 3, 3}, // the router takes two warps
+    {SCALED, Q8_0, 256, 64, 16, 4, 3},
     {QWEN3MOE, F16, 256, 96, 128, 8, 4, LARGE},
     {QWEN3MOE, Q4_K, 2048, 768, 32, 8, 3, LARGE},
     {GPT_OSS, MXFP4, 576, 576, 32, 4, 4, LARGE},
@@ -118,12 +120,25 @@ static Choice choose(Graph *g, const Mixture *p, Tensor *x) {
     return (Choice){ids, p->style == SIGMOID ? ggml_scale(ctx, w, 2.5F) : w};
 }
 
+static Tensor *scaled_by_expert(Graph *g, Tensor *y, Tensor *factors, Tensor *ids) {
+    Tensor *tables = ggml_repeat_4d(g->ctx, factors, 1, factors->ne[1], y->ne[2], 1);
+    return ggml_mul(g->ctx, y, ggml_get_rows(g->ctx, tables, ids));
+}
+
+// A power of two for each column, from 1 to 2^most.
+static Tensor *column_ranges(Graph *g, Tensor *x, float most) {
+    struct ggml_context *ctx = g->ctx;
+    Tensor *largest = ggml_pool_1d(ctx, ggml_abs(ctx, x), GGML_OP_POOL_MAX, (int)x->ne[0], (int)x->ne[0], 0);
+    Tensor *exponent = ggml_ceil(ctx, ggml_scale(ctx, ggml_log(ctx, ggml_scale(ctx, largest, 64)), (float)M_LOG2E));
+    return ggml_exp(ctx, ggml_scale(ctx, ggml_clamp(ctx, exponent, 0, most), (float)M_LN2));
+}
+
 static Tensor *consult(Graph *g, const Mixture *p, Tensor *x, Tensor *ids, int64_t rows) {
     Tensor *y = ggml_mul_mat_id(g->ctx, expert_matrices(g, WEIGHT, p->type, x->ne[0], rows, p->experts), x, ids);
     if (p->style == GPT_OSS) {
         y = ggml_add_id(g->ctx, y, kept(g, WEIGHT, F32, DIMS(rows, p->experts), -0.5F, 0.5F), ids);
     }
-    return y;
+    return p->style == SCALED ? scaled_by_expert(g, y, kept(g, WEIGHT, F32, DIMS(1, p->experts), 0.5F, 2), ids) : y;
 }
 
 static Tensor *sum_slots(Graph *g, Tensor *parts) {
@@ -149,7 +164,9 @@ static void build_mixture(Graph *g, const void *params) {
     Tensor *up = consult(g, p, n, choice.ids, p->hidden);
     // The limit is low enough to act.
     Tensor *h = p->style == GPT_OSS ? ggml_swiglu_oai(ctx, gate, up, 1.702F, 1.5F) : ggml_swiglu_split(ctx, gate, up);
-    Tensor *parts = ggml_mul(ctx, consult(g, p, h, choice.ids, p->width), choice.weights);
+    Tensor *ranges = p->style == SCALED ? column_ranges(g, h, 127) : nullptr;
+    Tensor *y = consult(g, p, ranges ? ggml_div(ctx, h, ranges) : h, choice.ids, p->width);
+    Tensor *parts = ggml_mul(ctx, ranges ? ggml_mul(ctx, y, ranges) : y, choice.weights);
     expect(g, ggml_add(ctx, sum_slots(g, parts), x));
     end_with_filler(g);
 }
@@ -167,6 +184,47 @@ static void build_two_routings(Graph *g, const void *) {
     }
     end_with_filler(g);
     g->prepare = reuse_address_of_ids;
+}
+
+// The table and the ids are results, whose memory the host may reuse before the factors are applied.
+static void build_late_factors(Graph *g, const void *params) {
+    Tensor *ids = ggml_cont(g->ctx, random_ids(g, 4, 16, true));
+    Tensor *y =
+        scaled_by_expert(g, input(g, F32, DIMS(5, 4, ids->ne[1])), ggml_exp(g->ctx, input(g, F32, DIMS(1, 16))), ids);
+    schedule(g, y->src[1]);
+    for (int i = 0; i < *(const int *)params; i++) {
+        expect(g, ggml_scale(g->ctx, input(g, F32, DIMS(4, ids->ne[1])), 0));
+    }
+    expect(g, y);
+    end_with_filler(g);
+}
+
+typedef enum Undoing { UNDONE, BIASED_FIRST, BY_OTHER_RANGES, QUOTIENT_IS_READ } Undoing;
+
+static void build_division(Graph *g, const void *params) {
+    const Undoing undoing = *(const Undoing *)params;
+    Tensor *x = ggml_scale(g->ctx, input(g, F32, DIMS(256, token_counts[g->step])), 1e6F);
+    Tensor *ranges = column_ranges(g, x, 127), *quotient = ggml_div(g->ctx, x, ranges);
+    Tensor *y = project(g, F32, quotient, 48);
+    y = undoing == BIASED_FIRST ? biased(g, y) : y;
+    expect(g, ggml_mul(g->ctx, y, undoing == BY_OTHER_RANGES ? ggml_sqrt(g->ctx, ranges) : ranges));
+    if (undoing == QUOTIENT_IS_READ) {
+        expect(g, ggml_neg(g->ctx, quotient));
+    }
+    end_with_filler(g);
+}
+
+static void add_rewritten_cases() {
+    static const int nodes_between[] = {0, 3};
+    FOR_EACH(int, count, nodes_between) {
+        add_case((Case){.build = build_late_factors, PARAMS(*count), F32_LIMIT, ALIASED, 2},
+                 "fusion/picked-factors/%d-between", *count);
+    }
+    static const char *const names[] = {"undone", "biased-first", "by-other-ranges", "quotient-is-read"};
+    for (Undoing undoing = UNDONE; undoing <= QUOTIENT_IS_READ; undoing++) {
+        add_case((Case){.build = build_division, PARAMS(undoing), F32_LIMIT, ALIASED, 1}, "fusion/division/%s",
+                 names[undoing]);
+    }
 }
 
 static void add_routed_cases() {
@@ -187,6 +245,7 @@ static void add_routed_cases() {
 
 void add_expert_cases() {
     add_routed_cases();
+    add_rewritten_cases();
     add_case((Case){.build = build_two_routings, .limit = F32_LIMIT, .flags = ALIASED},
              "fusion/experts/ids-share-address");
     static const bool strides[] = {false, true};
@@ -199,7 +258,7 @@ void add_expert_cases() {
                  row->order == GGML_SORT_ORDER_ASC ? "ascending" : "descending", row->name);
     }
     FOR_EACH(Mixture, row, mixtures) {
-        static const char *const styles[] = {"qwen3moe", "gpt-oss", "sigmoid"};
+        static const char *const styles[] = {"qwen3moe", "gpt-oss", "sigmoid", "scaled"};
         // Three products, as in any gated feed-forward block.
         double limit = 3 * product_limit(row->type);
         add_case((Case){.build = build_mixture, PARAMS(*row), limit, ALIASED | row->flags, row->steps},

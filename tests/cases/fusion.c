@@ -304,6 +304,12 @@ static void latent_heads(Graph *g, Tensor *x, Type type) {
                             ggml_reshape_2d(g->ctx, keys, WIDTH, x->ne[1]), indices(g, I64, DIMS(x->ne[1]), 64)));
 }
 
+static void unrotated_latent_keys(Graph *g, Tensor *x, Type type) {
+    Tensor *keys = ggml_concat(g->ctx, normed(g, head_part(g, x, 0, 192, 1)), head_part(g, x, 192, 64, 1), 0);
+    expect(g, ggml_set_rows(g->ctx, kept(g, STATE, type, DIMS(WIDTH, 64), -1, 1),
+                            ggml_reshape_2d(g->ctx, keys, WIDTH, x->ne[1]), indices(g, I64, DIMS(x->ne[1]), 64)));
+}
+
 static void norm_rope(Graph *g, Tensor *x, Type) {
     expect(g, rotated(g, normed(g, head_part(g, x, 0, 48, 4)), GGML_ROPE_TYPE_NEOX));
 }
@@ -371,6 +377,7 @@ static const Fusion fusions[] = {
     {"shared-expert", shared_expert, Q8_0, 2, 3},
     {"latent-heads", latent_heads, F16, 1, 3},
     {"latent-heads", latent_heads, Q8_0, 1, 1},
+    {"unrotated-latent-keys", unrotated_latent_keys, F16, 1, 2},
     {"norm-rope", norm_rope, F16, 1, 2},
     {"two-rotated-parts", two_rotated_parts, F16, 1, 2},
     {"encoder-attention", encoder_attention, Q8_0, 2, 3},

@@ -12,13 +12,14 @@ typedef enum Twist {
     NO_OUTPUTS,    // None does, which leaves empty tensors.
     SECTIONS,      // Rope has four positions for each token.
     FACTORS,       // Rope has frequency factors and YaRN.
-    SCALED,        // The queries are scaled after their rope.
     NORMED_VALUES, // As Gemma 4 has them.
     MIXED,         // Heads go through Hadamard transforms, as they do around a quantized cache.
     OBSERVED,      // Results that are usually fused away are outputs.
     REREAD,        // They have a second reader.
     SHARED_CACHE,  // The tokens belong to different sequences in one cache.
 } Twist;
+
+typedef enum Rope { WHOLE_ROPE, NO_ROPE, HALF_ROPE, ROPE_BEFORE_NORM } Rope;
 
 typedef struct Layer {
     const char *name;
@@ -31,6 +32,8 @@ typedef struct Layer {
     unsigned flags;
     int64_t streams;          // Sequences that each have their own cache.
     enum ggml_type caches[2]; // Of keys and values; F16 unless given.
+    Rope rope;
+    bool scaled, sharpened; // After their rope the queries are multiplied by a constant, or by a number for each token.
 } Layer;
 
 static const Architecture narrow_heads = {"narrow-heads", "llama", 256, 96, 16, 16, 256, GGML_ROPE_TYPE_NORMAL};
@@ -62,8 +65,8 @@ static const Layer layers[] = {
     {"decode-factors", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, FACTORS},
     {"decode-normed-values", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 200, 2, NORMED_VALUES},
     {"3-tokens-normed-values", &qwen3, {Q8_0, Q8_0, Q8_0}, 3, 9, 1, NORMED_VALUES},
-    {"decode-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, SCALED},
-    {"3-tokens-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 3, 200, 1, SCALED},
+    {"decode-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 1, 200, 2, .scaled = true},
+    {"3-tokens-scaled", &llama, {Q4_K, Q6_K, Q6_K}, 3, 200, 1, .scaled = true},
     {"40-tokens-factors", &qwen2, {Q4_0, Q4_0, Q4_0}, 40, 200, 1, FACTORS},
     {"decode-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 9, 2, SECTIONS},
     {"3-tokens-sections", &qwen3, {Q8_0, Q8_0, Q8_0}, 3, 9, 1, SECTIONS},
@@ -79,6 +82,14 @@ static const Layer layers[] = {
     {"40-tokens-mixed", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, MIXED, .caches = {Q8_0, Q8_0}},
     {"decode-mixed-f16-cache", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 2, MIXED},
     {"40-tokens-quantized-cache", &llama, {Q4_K, Q6_K, Q6_K}, 40, 30, 1, .caches = {Q8_0, Q8_0}},
+    {"decode-scaled-mixed", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 1, MIXED, .scaled = true},
+    {"decode-half-rope-mixed", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 1, MIXED, .rope = HALF_ROPE},
+    {"decode-no-rope", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 2, .rope = NO_ROPE},
+    {"3-streams-no-rope", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 1, .streams = 3, .caches = {Q8_0}, .rope = NO_ROPE},
+    {"decode-no-rope", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 1, .rope = NO_ROPE},
+    {"decode-rope-first", &qwen3, {Q8_0, Q8_0, Q8_0}, 1, 30, 1, .rope = ROPE_BEFORE_NORM},
+    {"decode-sharpened", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 1, .sharpened = true},
+    {"3-streams-sharpened", &llama, {Q4_K, Q6_K, Q6_K}, 1, 30, 1, .streams = 3, .sharpened = true},
 
     {"decode", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 1022, 4, .flags = LARGE},
     {"decode-deep", &wide_llama, {Q4_K, Q6_K, Q6_K}, 1, 9000, 2, .flags = LARGE},
@@ -136,16 +147,24 @@ static Tensor *project_heads(const Batch *b, Type type, Tensor *x, int64_t heads
     return ggml_reshape_3d(b->g->ctx, y, arch->head_size, heads, b->tokens);
 }
 
-static Tensor *rotate(const Batch *b, Tensor *x) {
-    const Architecture *arch = b->layer->arch;
+static Tensor *turned(const Batch *b, Tensor *x) {
+    const Layer *p = b->layer;
     bool yarn = b->factors != nullptr;
-    x = arch->head_norms ? normed(b, x) : x;
-    if (b->layer->twist == SECTIONS) {
+    if (p->twist == SECTIONS) {
         return ggml_rope_multi(b->g->ctx, x, b->positions, nullptr, 64, (int[]){11, 11, 10, 0}, GGML_ROPE_TYPE_IMROPE,
                                4096, 5e4F, 1, 0, 1, 32, 1);
     }
-    return ggml_rope_ext(b->g->ctx, x, b->positions, b->factors, (int)arch->head_size, arch->rope_mode, 4096, 5e4F,
-                         yarn ? 0.25F : 1, yarn ? 1 : 0, 1, 32, 1);
+    return ggml_rope_ext(b->g->ctx, x, b->positions, b->factors, (int)x->ne[0] / (p->rope == HALF_ROPE ? 2 : 1),
+                         p->arch->rope_mode, 4096, 5e4F, yarn ? 0.25F : 1, yarn ? 1 : 0, 1, 32, 1);
+}
+
+static Tensor *rotate(const Batch *b, Tensor *x) {
+    const Layer *p = b->layer;
+    if (p->rope == ROPE_BEFORE_NORM) {
+        return normed(b, turned(b, x));
+    }
+    x = p->arch->head_norms ? normed(b, x) : x;
+    return p->rope == NO_ROPE ? x : turned(b, x);
 }
 
 static Tensor *new_cache(const Batch *b, enum ggml_type type) {
@@ -222,7 +241,8 @@ static Tensor *attention_block(Batch *b, Tensor *x) {
     const Layer *p = b->layer;
     Tensor *n = normed(b, x);
     Tensor *q = rotate(b, project_heads(b, p->formats.main, n, p->arch->heads));
-    q = p->twist == SCALED ? ggml_scale(b->g->ctx, q, 1.5F) : mixed(b, q, p->arch->head_size);
+    q = p->sharpened ? ggml_mul(b->g->ctx, q, within(b->g, input(b->g, F32, DIMS(1, 1, b->tokens)), 1.2F, 2)) : q;
+    q = mixed(b, p->scaled ? ggml_scale(b->g->ctx, q, 1.5F) : q, p->arch->head_size);
     Tensor *v = mixed(b, project_heads(b, p->formats.value, n, p->arch->groups), 64);
     v = p->twist == NORMED_VALUES ? ggml_rms_norm(b->g->ctx, v, 0.5F) : v;
     Tensor *unrotated = project_heads(b, p->formats.main, n, p->arch->groups);

@@ -34,24 +34,25 @@ static View as_heads(const View *rows, const View *cached, u64 tokens) {
     return heads;
 }
 
-// A prologue is a norm, its gain, a rope and a Hadamard transform, and then a cache write or a scale. Not all of them
-// need be there.
-static HeadWork head_work(Builder *b, const Chain *chain, const View *cached) {
-    const Node *first = &b->nodes[chain->nodes[0]], *last = &b->nodes[chain_end(chain)];
-    HeadWork work = {.source = first->sources[0]};
+// `read` is attention's source. The chain of the queries may be empty, and the others end in a cache write.
+static HeadWork head_work(const Builder *b, const Chain *chain, const View *read) {
+    View heads = queries_by_head(read);
+    if (!chain->count) return (HeadWork){.source = heads, .result = heads};
+    HeadWork work = {.result = heads = merged_sequences(&heads)};
     for (u32 i = 0; i < chain->count; i++) {
-        const Node *node = &b->nodes[chain->nodes[i]];
+        const Node *node = chain_node(b, chain, i);
         if (node->op == OP_RMS_NORM) work.norm = node;
-        if (node->op == OP_MUL) work.gain = node;
-        if (node->op == OP_ROPE) work.rope = node, work.result = node->result;
+        if (node->op == OP_ROPE) work.rope = node;
         if (node->op == OP_HADAMARD) work.hadamard = node;
+        if (node->op == OP_MUL && work.norm && !work.gain && is_row_vector(&node->sources[1], &heads)) work.gain = node;
+        else if (node->op == OP_MUL) work.factors = &node->sources[1];
+        if (node->op != OP_SET_ROWS) continue;
+        heads = as_heads(node->sources, read, node->sources[0].extent[1]);
+        work.rows = &node->sources[1];
+        work.result = as_heads(&node->result, read, 2); // more than one, so that the stride stays
     }
-    if (last->op != OP_SET_ROWS) return work;
-    const View *rows = &last->sources[0];
-    work.rows = &last->sources[1];
-    work.result = as_heads(&last->result, cached, 2); // more than one, so that the stride stays
-    if (first == last) work.source = as_heads(rows, cached, rows->extent[1]);
-    if (first == work.hadamard) work.source = reshaped(&work.source, as_heads(rows, cached, rows->extent[1]).extent);
+    const View *source = work.rows && chain->count == 1 ? &heads : chain_node(b, chain, 0)->sources;
+    work.source = same_extents(source, &heads) ? *source : reshaped(source, heads.extent);
     return work;
 }
 
@@ -203,7 +204,8 @@ static void absorb_heads(Builder *b, const Node *node, const HeadWork *work, Att
     args->first_value_row = (i64)((s[VALUES].offset - work[VALUES].result.offset) / s[VALUES].stride[1]);
     for (int i = KEYS; i <= MASK; i++) reads_early(b, &s[i]);
     for (int i = KEYS; i <= VALUES; i++) reads_early(b, work[i].rows);
-    for (int i = 1; i <= 2; i++) reads_early(b, &work[QUERIES].rope->sources[i]);
+    const Node *rope = shared_rope(work, MAX_JOBS);
+    for (int i = 1; rope && i <= 2; i++) reads_early(b, &rope->sources[i]);
 }
 
 void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps) {
@@ -283,9 +285,11 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
 
 static Node fold_query_scale(const Builder *b, const Fusion *fusion) {
     Node node = b->nodes[fusion->after[0].nodes[0]];
-    const Chain *making = &fusion->before[QUERIES];
-    if (!making->count || b->nodes[chain_end(making)].op != OP_SCALE) return node;
-    const float scale = float_parameter(&node, SCALE) * float_parameter(&b->nodes[chain_end(making)], 0);
+    float scale = float_parameter(&node, SCALE);
+    for (u32 i = 0; i < fusion->before[QUERIES].count; i++) {
+        const Node *making = chain_node(b, &fusion->before[QUERIES], i);
+        if (making->op == OP_SCALE) scale *= float_parameter(making, 0);
+    }
     memcpy(&node.parameters[SCALE], &scale, sizeof scale);
     return node;
 }
@@ -310,22 +314,26 @@ static bool emit_in_parts(Builder *b, const Node *node, const View *queries) {
     return true;
 }
 
+// Queries that need making go to a temporary, since their own address may hold something else by now.
+static bool emit_prologue(Builder *b, const Fusion *fusion, HeadWork *work, View *queries) {
+    if (!fusion->before[QUERIES].count) return emit_heads(b, work + KEYS, MAX_JOBS - KEYS);
+    const View made = temporary(b, view_elements(queries) * sizeof(float));
+    queries->buffer = work[QUERIES].result.buffer = made.buffer;
+    queries->offset = work[QUERIES].result.offset = made.offset;
+    return emit_heads(b, work, MAX_JOBS);
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
     Node node = fold_query_scale(b, fusion);
     const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : nullptr;
     View queries = node.sources[QUERIES];
     node.result = chain_result(b, &fusion->after[0]);
-    if (fusion->before[QUERIES].count) {
+    if (fusion->before[KEYS].count) {
         HeadWork work[MAX_JOBS];
         for (int i = 0; i < MAX_JOBS; i++) work[i] = head_work(b, &fusion->before[i], &node.sources[i]);
         if (suits_fresh(b, &node, work))
             return emit_tiles(b, &node, &queries, work, hadamard ? hadamard->result.extent[0] : 0);
-
-        // The queries' own address may hold something else by now.
-        const View made = temporary(b, view_elements(&queries) * sizeof(float));
-        queries.buffer = work[QUERIES].result.buffer = made.buffer;
-        queries.offset = work[QUERIES].result.offset = made.offset;
-        if (!emit_heads(b, work, MAX_JOBS)) return false;
+        if (!emit_prologue(b, fusion, work, &queries)) return false;
     }
     if (!emit_in_parts(b, &node, &queries)) return false;
     if (!hadamard) return true;

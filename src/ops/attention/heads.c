@@ -78,27 +78,37 @@ bool mixes_in_registers(u64 length, u64 size, const Node *rope) {
     return length == size && 2 * (u64)rotated_pairs(rope) == size;
 }
 
+const Node *shared_rope(const HeadWork *work, u32 count) {
+    for (u32 i = 0; i < count; i++)
+        if (work[i].rope) return work[i].rope;
+    return nullptr;
+}
+
+// Nodes lie in the graph's order.
+static u64 job_code(const HeadWork *w) {
+    return w->source.format | (w->hadamard ? __builtin_ctzll(w->hadamard->result.extent[0]) << JOB_MIXED_SHIFT : 0) |
+           (w->norm ? JOB_NORMS : 0) | (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) |
+           (w->rows ? JOB_SCATTERS : 0) | (w->rope && w->rope->op == OP_ROPE_BACK ? JOB_REVERSES : 0) |
+           (w->rope && w->norm && w->rope < w->norm ? JOB_NORMS_LAST : 0) | (w->factors ? JOB_SCALES : 0);
+}
+
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args) {
     static const char *const NAMES[MAX_JOBS] = {"JOB_0", "JOB_1", "JOB_2"};
     static const char *const FORMATS[MAX_JOBS] = {"FORMAT_OF_JOB_0", "FORMAT_OF_JOB_1", "FORMAT_OF_JOB_2"};
-    const Node *rope = nullptr;
+    const Node *rope = shared_rope(work, count);
     u64 size = 1;
     for (u32 i = 0; i < count; i++) {
         const HeadWork *w = &work[i];
+        const View *by_token = w->rows ? w->rows : w->factors;
         args->jobs[i] = (HeadJob){.source = operand_of(b, &w->source),
                                   .result = operand_of(b, &w->result),
                                   .gain = w->gain ? address_of(b, &w->gain->sources[1]) : 0,
-                                  .rows = w->rows ? address_of(b, w->rows) : 0,
+                                  .by_token = by_token ? address_of(b, by_token) : 0,
                                   .epsilon = w->norm ? float_parameter(w->norm, 0) : 0,
                                   .size = (u32)w->source.extent[0],
                                   .heads = (u32)w->source.extent[1]};
-        constant(b, NAMES[i],
-                 w->source.format |
-                     (w->hadamard ? __builtin_ctzll(w->hadamard->result.extent[0]) << JOB_MIXED_SHIFT : 0) |
-                     (w->norm ? JOB_NORMS : 0) | (w->gain ? JOB_GAINS : 0) | (w->rope ? JOB_ROTATES : 0) |
-                     (w->rows ? JOB_SCATTERS : 0) | (w->rope && w->rope->op == OP_ROPE_BACK ? JOB_REVERSES : 0));
+        constant(b, NAMES[i], job_code(w));
         constant(b, FORMATS[i], w->result.format);
-        if (w->rope) rope = w->rope;
         size = larger(size, w->source.extent[0]);
     }
     for (u32 i = count; i < MAX_JOBS; i++) constant(b, NAMES[i], 0), constant(b, FORMATS[i], FORMAT_NONE);
@@ -123,19 +133,31 @@ bool emit_heads(Builder *b, const HeadWork *work, u32 count) {
                       .shares = (u32)clamped(16 * (u64)b->adapter->units / tokens, 1, rounds + count - 1)};
     describe_heads(b, work, count, lanes, &args);
     u64 size = 0;
-    const Node *rope = nullptr;
+    bool rounds_blocks = false;
     for (u32 i = 0; i < count; i++) {
         size = larger(size, round_up(work[i].source.extent[0], 2 * lanes));
-        if (work[i].rope) rope = work[i].rope;
+        rounds_blocks |= is_block_format(work[i].result.format);
     }
+    const Node *rope = shared_rope(work, count);
     constant(b, "EARLY_TURNS",
              b->adapter->dependent_launch && rope &&
                  reads_all_early(b, (const View *[]){&rope->sources[1], &rope->sources[2]}, 2));
-    const u64 exchanged = count == MAX_JOBS ? threads / lanes * size : 0; // for rounding a cache's blocks
+    const u64 exchanged = rounds_blocks ? threads / lanes * size : 0;
     const Grid grid = {.groups = tokens * args.shares,
                        .threads = threads,
                        .shared_bytes = (2 * (u64)args.rotation.pairs + exchanged) * sizeof(float)};
     return submit_launch(b, grid, &args, sizeof args);
+}
+
+View queries_by_head(const View *queries) {
+    View by_head = *queries;
+    by_head.extent[1] = queries->extent[2], by_head.extent[2] = queries->extent[1];
+    by_head.stride[1] = queries->stride[2], by_head.stride[2] = queries->stride[1];
+    return by_head;
+}
+
+View merged_sequences(const View *heads) {
+    return reshaped(heads, (const u64[]){heads->extent[0], heads->extent[1], heads->extent[2] * heads->extent[3], 1});
 }
 
 View part_as_heads(const View *source, const View *part) {

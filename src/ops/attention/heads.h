@@ -11,7 +11,7 @@
 typedef struct {
     const Node *norm, *gain, *rope, *hadamard; // each may be absent
     View source, result;                       // by element, head, token and batch
-    const View *rows;                          // where each token's result goes; may be absent
+    const View *rows, *factors;                // where each token's result goes, and its scale; may be absent
 } HeadWork;
 
 // True if two ROPE nodes turn by the same angles.
@@ -24,6 +24,13 @@ bool mixes_in_registers(u64 length, u64 size, const Node *rope);
 void describe_heads(Builder *b, const HeadWork *work, u32 count, u64 lanes, HeadsArgs *args);
 
 bool emit_heads(Builder *b, const HeadWork *work, u32 count);
+
+// Attention's queries by element, head, token and sequence; and contiguous ones with all their tokens in one sequence.
+View queries_by_head(const View *queries);
+View merged_sequences(const View *heads);
+
+// The rope of any of the jobs, or nullptr.
+const Node *shared_rope(const HeadWork *work, u32 count);
 
 // What a part is made from may have a row for each token, where the part has one head.
 View part_as_heads(const View *source, const View *part);
