@@ -6,6 +6,7 @@ enum { SCORES_AS_GIVEN, SCORES_BY_SOFTMAX, SCORES_BY_SIGMOID };
 enum { WEIGHTS_AS_GIVEN, WEIGHTS_BY_SOFTMAX, WEIGHTS_BY_SUM };
 
 #define RANKING_BYTES 16u // of shared memory, for each expert
+#define HEAT 32u          // experts, of which at most half are finalists
 
 // All are contiguous, with a row for each token.
 typedef struct {

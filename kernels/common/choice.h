@@ -1,15 +1,40 @@
 // Chooses one token's experts and weighs them, in one work-group: the scores, their order, and the normed weights of
-// the best. A team of lanes ranks each of the EXPERTS by counting those that go before it.
+// the best. A team of lanes ranks each of the EXPERTS by counting those that go before it. That work grows with their
+// square, so many experts first run in heats, each of which has so many FINALISTS.
 #include "args/choice.h"
 #include "common/order.h"
 #include "common/reduce.h"
 
-#define RANK_TEAM (THREADS >= 8 * EXPERTS ? 8 : THREADS >= 4 * EXPERTS ? 4 : THREADS >= 2 * EXPERTS ? 2 : 1)
+#define RANKED (FINALISTS ? EXPERTS / HEAT * FINALISTS : EXPERTS)
+#define RANK_TEAM (THREADS >= 8 * RANKED ? 8 : THREADS >= 4 * RANKED ? 4 : THREADS >= 2 * RANKED ? 2 : 1)
 
 typedef struct {
-    u32 keys[EXPERTS], order[EXPERTS];
-    float scores[EXPERTS], best[EXPERTS]; // by expert and by rank; logits, where a softmax is still to come
+    u32 keys[EXPERTS], order[RANKED];
+    float scores[EXPERTS], best[RANKED]; // by expert and by rank; logits, where a softmax is still to come
+#if FINALISTS
+    u32 finalists[RANKED], final_keys[RANKED];
+#endif
 } Ranking;
+
+#if FINALISTS
+// Finalists with equal keys stay in the order of their experts.
+INLINE void run_heats(LOCAL Ranking *r) {
+    for (u32 e = thread_index(); e < EXPERTS; e += THREADS) {
+        const u32 first = e / HEAT * HEAT, key = r->keys[e];
+        u32 rank = 0;
+        UNROLLED(i, HEAT) rank += goes_before(r->keys[first + i], first + i, key, e) ? 1 : 0;
+        if (rank < FINALISTS)
+            r->finalists[e / HEAT * FINALISTS + rank] = e, r->final_keys[e / HEAT * FINALISTS + rank] = key;
+    }
+    group_barrier();
+}
+INLINE u32 ranked_key(LOCAL const Ranking *r, u32 i) { return r->final_keys[i]; }
+INLINE u32 ranked_expert(LOCAL const Ranking *r, u32 i) { return r->finalists[i]; }
+#else
+INLINE void run_heats(LOCAL Ranking *r) {}
+INLINE u32 ranked_key(LOCAL const Ranking *r, u32 i) { return r->keys[i]; }
+INLINE u32 ranked_expert(LOCAL const Ranking *r, u32 i) { return i; }
+#endif
 
 // A softmax keeps the order, so it can wait. Intel's CPU compiler loses a plain negation at a barrier.
 INLINE void rank_experts(const ChoiceArgs *a, Env env, u32 token, LOCAL Ranking *r) {
@@ -20,15 +45,17 @@ INLINE void rank_experts(const ChoiceArgs *a, Env env, u32 token, LOCAL Ranking 
         r->scores[e] = score;
     }
     group_barrier();
-    for (u32 first = 0; first < EXPERTS; first += THREADS / RANK_TEAM) {
-        const u32 own = first + thread_index() / RANK_TEAM, e = min(own, EXPERTS - 1u), key = r->keys[e];
+    run_heats(r);
+    for (u32 first = 0; first < RANKED; first += THREADS / RANK_TEAM) {
+        const u32 own = first + thread_index() / RANK_TEAM, place = min(own, RANKED - 1u), key = ranked_key(r, place);
         float before = 0;
-        _Pragma("unroll 32") for (u32 n = 0; n < divide_up(EXPERTS, RANK_TEAM); n++) {
+        _Pragma("unroll 32") for (u32 n = 0; n < divide_up(RANKED, RANK_TEAM); n++) {
             const u32 i = n * RANK_TEAM + thread_index() % RANK_TEAM;
-            before += (EXPERTS % RANK_TEAM == 0 || i < EXPERTS) && goes_before(r->keys[i], i, key, e) ? 1.0f : 0.0f;
+            before +=
+                (RANKED % RANK_TEAM == 0 || i < RANKED) && goes_before(ranked_key(r, i), i, key, place) ? 1.0f : 0.0f;
         }
-        const u32 rank = (u32)reduce_lanes(env, SUM, RANK_TEAM, before);
-        if (own < EXPERTS && thread_index() % RANK_TEAM == 0) r->order[rank] = e, r->best[rank] = r->scores[e];
+        const u32 rank = (u32)reduce_lanes(env, SUM, RANK_TEAM, before), e = ranked_expert(r, place);
+        if (own < RANKED && thread_index() % RANK_TEAM == 0) r->order[rank] = e, r->best[rank] = r->scores[e];
     }
     group_barrier();
 }
@@ -55,7 +82,7 @@ INLINE Softmax find_softmax(Env env, LOCAL const Ranking *r, const Softmax *scor
 
 INLINE void store_choice(const ChoiceArgs *a, Env env, u32 token, LOCAL const Ranking *r) {
     for (u32 rank = thread_index(); rank < EXPERTS; rank += THREADS)
-        ((GLOBAL u32 *)at(env, a->order))[(u64)token * EXPERTS + rank] = r->order[rank];
+        ((GLOBAL u32 *)at(env, a->order))[(u64)token * EXPERTS + rank] = rank < RANKED ? r->order[rank] : 0;
     if (SUBGROUPS && thread_index() / 32 * 32 >= a->chosen) return;
     Softmax of_all, of_chosen;
     const Softmax *scores = SCORES == SCORES_BY_SOFTMAX ? &of_all : 0;

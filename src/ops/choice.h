@@ -7,7 +7,7 @@
 #include "args/choice.h"
 #include "ops/builder.h"
 
-#define MOST_CHOICES 256 // experts to choose among
+#define MOST_CHOICES 512 // experts to choose among
 
 // For the launch being drafted.
 ChoiceArgs describe_choice(Builder *b, const Chain chains[2]);

@@ -94,6 +94,9 @@ static const Mixture mixtures[] = {
     {GPT_OSS, MXFP4, 2880, 96, 32, 4, 3},
     {SIGMOID, Q8_0, 256, 64, 40, 3, 3}, // the router takes two warps
     {SCALED, Q8_0, 256, 64, 16, 4, 3},
+    {QWEN3MOE, Q8_0, 64, 32, 512, 10, 2}, // in heats
+    {SIGMOID, Q8_0, 64, 32, 160, 8, 2, LARGE},
+    {SIGMOID, Q4_0, 64, 32, 400, 6, 2, LARGE},
     {QWEN3MOE, F16, 256, 96, 128, 8, 4, LARGE},
     {QWEN3MOE, Q4_K, 2048, 768, 32, 8, 3, LARGE},
     {GPT_OSS, MXFP4, 576, 576, 32, 4, 4, LARGE},
@@ -199,6 +202,19 @@ static void build_late_factors(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
+// A second reader may look past the chosen experts.
+static void build_ranking(Graph *g, const void *params) {
+    enum { EXPERTS = 256, USED = 8 };
+    Tensor *scores = indices(g, F32, DIMS(EXPERTS, token_counts[g->step]), EXPERTS);
+    for (int i = 0; i < USED; i++) {
+        set_element(scores, 40 + i, 1000 + i); // one heat has all the winners
+    }
+    Tensor *ids = ggml_argsort_top_k(g->ctx, scores, USED);
+    expect(g, ggml_get_rows(g->ctx, ggml_reshape_3d(g->ctx, scores, 1, EXPERTS, scores->ne[1]), ids));
+    expect(g, ggml_cont(g->ctx, *(const bool *)params ? ggml_view_1d(g->ctx, ids->src[0], 20, 0) : ids));
+    end_with_filler(g);
+}
+
 typedef enum Undoing { UNDONE, BIASED_FIRST, BY_OTHER_RANGES, QUOTIENT_IS_READ } Undoing;
 
 static void build_division(Graph *g, const void *params) {
@@ -214,7 +230,12 @@ static void build_division(Graph *g, const void *params) {
     end_with_filler(g);
 }
 
-static void add_rewritten_cases() {
+static void add_routing_cases() {
+    static const bool further[] = {false, true};
+    FOR_EACH(bool, reads, further) {
+        add_case((Case){.build = build_ranking, PARAMS(*reads), .flags = ALIASED, .steps = 2}, "fusion/ranking/%s",
+                 *reads ? "read-further" : "best-only");
+    }
     static const int nodes_between[] = {0, 3};
     FOR_EACH(int, count, nodes_between) {
         add_case((Case){.build = build_late_factors, PARAMS(*count), F32_LIMIT, ALIASED, 2},
@@ -245,7 +266,7 @@ static void add_routed_cases() {
 
 void add_expert_cases() {
     add_routed_cases();
-    add_rewritten_cases();
+    add_routing_cases();
     add_case((Case){.build = build_two_routings, .limit = F32_LIMIT, .flags = ALIASED},
              "fusion/experts/ids-share-address");
     static const bool strides[] = {false, true};

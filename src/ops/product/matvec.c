@@ -55,7 +55,7 @@ static u64 rings_start(const Product *p, const Shape *s) {
 static u64 shared_bytes(const Product *p, const Shape *s) {
     const u64 sets = s->narrow ? share_bands(p, s) * s->warps : (share_bands(p, s) + s->warps) * 4;
     const u64 partials = sets * s->columns * p->band_height + (p->slots > 1 ? share_outputs(p, s) : 0);
-    const u64 ranking = p->fusion->chooses ? MOST_CHOICES * RANKING_BYTES : 0; // lies where the sums will
+    const u64 ranking = p->choices * RANKING_BYTES; // lies where the sums will
     return rings_start(p, s) + s->warps * s->depth * slot_bytes(p) + (s->staged ? record_bytes(p) : 0) +
            larger(partials * sizeof(float), ranking);
 }

@@ -280,6 +280,7 @@ static bool emit(Builder *b, const Fusion *fusion) {
                  .tiles = divide_up(weights->extent[0], TILE_LENGTH),
                  .columns = routed ? 1 : first->result.extent[1],
                  .slots = fusion->form == FORM_SUMMED ? first->result.extent[1] : 1,
+                 .choices = fusion->chooses ? b->nodes[chain_end(&fusion->before[1])].result.extent[0] : 0,
                  .band_height = BAND_ROWS,
                  .gated = fusion->form == FORM_GATED || fusion->form == FORM_HALVED,
                  .dense = !is_block_format(weights->format),

@@ -18,6 +18,7 @@ typedef struct {
     const View *kept_input;           // likewise: where the norm's result must go as well
     u64 length, tiles, columns, batches;
     u64 slots;       // that are summed, or 1
+    u64 choices;     // experts that the fusion ranks, or 0
     u64 band_height; // rows
     u64 slot_bytes;  // of the largest tile
     bool gated, dense, tiled;
