@@ -4,9 +4,6 @@
 
 #include "base/settings.h"
 
-// A recording takes memory and the time of a few runs. It is made while the device is busy with the last of these.
-#define CLOSE_RUNS_TO_RECORD 2
-
 static void clear_take(Take *take, const Driver *driver) {
     if (take->recording) driver->discard(take->recording);
     free(take->keys);
@@ -60,12 +57,12 @@ bool replayer_run(Replayer *replayer, Device *device, Queue *queue, const Plan *
         if (plan->labels) log_fusions(plan->labels, plan->count);
     }
     take->outline = plan->outline, take->last_use = ++replayer->clock;
-    take->close_runs = is_close(take, plan, plan_id) ? take->close_runs + 1 : 0;
 
-    const bool traced = trace_is_on(), direct = !traced && !(take->recording && take->close_runs);
+    // A recording takes memory and the time of a few runs. It is made while the device is busy with a direct one.
+    const bool close = is_close(take, plan, plan_id), traced = trace_is_on();
+    const bool direct = !traced && !(take->recording && close);
     if (direct && !driver->launch(queue, plan->launches, plan->count)) return false;
-    const bool records =
-        !take->recording && (traced || (take->close_runs >= CLOSE_RUNS_TO_RECORD && enabled(FEATURE_REPLAY)));
+    const bool records = !take->recording && (traced || (close && enabled(FEATURE_REPLAY)));
     if (!follow_plan(take, driver, plan, plan_id) ||
         (records && !(take->recording = driver->record(queue, plan->launches, plan->count, traced)))) {
         clear_take(take, driver);

@@ -11,7 +11,6 @@ typedef struct {
     Recording *recording; // nullptr until plans follow each other closely
     Hash *keys;           // of the launches of the last plan to run or be prepared
     u64 plan_id, last_use;
-    u64 close_runs; // in a row
 } Take;
 
 typedef struct {
