@@ -79,7 +79,7 @@ typedef struct {
     Packed packed;
     Routes routes;
     ChoiceArgs choice;    // of the experts, if the launch CHOOSES them itself
-    Address partial_sums; // [split][packed column][row of all matrices]
+    Address partial_sums; // [split][packed column][row of all matrices]; or the reaches, if the launch HANDS_OVER
     u32 columns, batches[2], repeats[2];
     u32 bands;  // of all matrices, counting a gated pair once
     u32 shares; // work-groups along the rows

@@ -3,7 +3,7 @@
 //
 // With many rows, each warp has its own. With few (SHARED_ROWS), a work-group's warps have the same rows and take steps
 // in turn, and so may several work-groups (SPLIT). With an EARLY_MASK, they prefetch while the launch before still
-// runs.
+// runs. With EARLY_CACHES as well, they load their first step.
 #include "attention/fresh.h"
 #include "attention/shared_rows.h"
 
@@ -233,11 +233,12 @@ INLINE void run(const AttentionArgs *a, Env env) {
     Steps steps = {SHARED_ROWS ? warp * a->splits + w.split : 0, SHARED_ROWS ? a->splits * WARPS : 1, 0};
     if ((!FRESH && !EARLY_MASK) || idle) await_predecessor(env);
     if (idle) return;
-    if (FRESH || (EARLY_MASK && MASKED)) forget_cached(at(env, a->keys.at));
+    if (FRESH || EARLY_CACHES || (EARLY_MASK && MASKED)) forget_cached(at(env, a->keys.at));
 
     steps.visible = visible_steps(a, env, &w, &steps);
     u32 step = next_step(a, env, &w, &steps), fresh_keys[2] = {0, 0};
-    if (EARLY_MASK) {
+    const bool waits_first = EARLY_MASK && !EARLY_CACHES;
+    if (waits_first) {
         prefetch_step(a, env, &w, step);
         if (PREFETCHES) prefetch_step(a, env, &w, likely_after(&steps, step));
         await_predecessor(env);
@@ -246,7 +247,8 @@ INLINE void run(const AttentionArgs *a, Env env) {
     UNROLLED(side, 2) request_rows(a, env, &w, side, step, slot);
     if (!STAGED_BLOCKS && step != NO_STEP)
         load_keys(a, env, &w, step, slot, &tile), load_values(a, env, &w, step, slot, &tile);
-    if (PREFETCHES && !EARLY_MASK) prefetch_step(a, env, &w, likely_after(&steps, step));
+    if (PREFETCHES && !waits_first) prefetch_step(a, env, &w, likely_after(&steps, step));
+    if (EARLY_CACHES) await_predecessor(env);
     if (FRESH) {
         const i64 rows[2] = {result_row(env, &a->fresh, 1, 0), result_row(env, &a->fresh, 2, 0)};
         fresh_keys[0] = (u32)(rows[0] - a->first_key_row), fresh_keys[1] = (u32)(rows[1] - a->first_value_row);

@@ -217,9 +217,10 @@ INLINE void store_rows(const AttentionArgs *a, Env env, const Work *w, u32 team,
                               : (float *)row_at(env, &a->result, row_head(w, row), row / GROUP, w->sequence);
         if (SPLIT && first == 0) *(float4 *)(result + VALUE_SIZE) = make_float4(s->top[r], total, 0.0f, 0.0f);
         UNROLLED(j, SUMS / 4) {
-            if (VALUE_SIZE == 64 * VALUE_SLABS || first + 8 * j < VALUE_SIZE)
-                ((float2 *)(result + first))[4 * j] =
-                    make_float2(s->sums[4 * j + 2 * r] * factor, s->sums[4 * j + 2 * r + 1] * factor);
+            const float2 pair = make_float2(s->sums[4 * j + 2 * r] * factor, s->sums[4 * j + 2 * r + 1] * factor);
+            if (VALUE_SIZE < 64 * VALUE_SLABS && first + 8 * j >= VALUE_SIZE) continue;
+            if (HANDS_OVER) ((u32 *)result)[first / 2 + 4 * j] = to_halves(pair.x, pair.y);
+            else ((float2 *)(result + first))[4 * j] = pair;
         }
     }
 }

@@ -79,7 +79,7 @@ INLINE void admit_successor(void) {
 // the work-group wrote before publish_to_successor.
 INLINE void await_without_admitting(Env env) {
 #if DEPENDENT_LAUNCH
-    warm_arguments(env);
+    if (!COLD_ARGUMENTS) warm_arguments(env);
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
     stamp(env, STAMP_RELEASED);

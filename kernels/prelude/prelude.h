@@ -31,6 +31,11 @@
 #define BFLOATS 0
 #endif
 
+// A launch that has long arguments and fetches ahead sets this. Reading all of them before its wait would delay it.
+#ifndef COLD_ARGUMENTS
+#define COLD_ARGUMENTS 0
+#endif
+
 #define WARPS (THREADS / 32)
 
 // The work-groups that stamp a traced launch's times. Stamps queue up at one address, so a large grid is only sampled.

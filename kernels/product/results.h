@@ -22,7 +22,7 @@ INLINE Place column_place(const ProductArgs *a, Env env, u32 column) {
 }
 
 INLINE float column_factor(const ProductArgs *a, Env env, u32 column) {
-    return UNPACKED ? 1 : ((GLOBAL const float *)at(env, a->packed.factors))[column];
+    return UNSCALED ? 1 : ((GLOBAL const float *)at(env, a->packed.factors))[column];
 }
 
 INLINE GLOBAL float *partial_sum_at(const ProductArgs *a, Env env, u32 split, u32 side, u32 column, u32 row) {

@@ -2,6 +2,8 @@
 // An item is WIDTH columns times the bands of MULTIPLIERS warps, which have BANDS each. A gated warp has the same band
 // of both matrices. Lane 4 g + t holds sums[band][4 j + 2 r + e] for column 8 j + 2 t + e and the r-th of two adjacent
 // rows.
+#include "args/reach.h"
+#include "common/reduce.h"
 #include "product/fragments.h"
 #include "product/image.h"
 #include "product/results.h"
@@ -68,9 +70,27 @@ INLINE void store_partial_sums(const ProductArgs *a, Env env, const Item *item, 
 
 // What an item's columns need in memory, dealt to the lanes, so that it takes one round of loads.
 typedef struct {
-    float factors[(WIDTH + 31) / 32];
+    float factors[(WIDTH + 31) / 32], shrinks[(WIDTH + 31) / 32];
     u32 pairs[(WIDTH + 31) / 32];
 } Columns;
+
+// Results that are handed over are scaled so that their bound fits a half, and the scales follow the last
+// column. Packed inputs are below 2^15.
+INLINE void scale_results(const ProductArgs *a, Env env, const Item *item, Columns *columns) {
+    float x = 0, y = 0;
+    UNROLLED(i, REACH_GROUPS / 32) {
+        const float2 reach = ((GLOBAL const float2 *)at(env, a->partial_sums))[32 * i + lane_index()];
+        x = fmax(x, reach.x), y = fmax(y, reach.y);
+    }
+    x = reduce_lanes(env, MAXIMUM, 32, x) * 0x1p15f, y = reduce_lanes(env, MAXIMUM, 32, y);
+    UNROLLED(n, (WIDTH + 31) / 32) {
+        const float scale = half_range_scale(fma(columns->factors[n], x, y));
+        const u32 column = 32 * n + lane_index();
+        columns->shrinks[n] = inverse_power_of_two(scale);
+        if (item->band == 0 && thread_index() < 32 && column < WIDTH && item->column + column < a->columns)
+            ((GLOBAL float *)row_at(env, &a->matrices[0].result, a->columns, 0, 0))[item->column + column] = scale;
+    }
+}
 
 INLINE Columns load_columns(const ProductArgs *a, Env env, const Item *item) {
     Columns columns;
@@ -78,6 +98,7 @@ INLINE Columns load_columns(const ProductArgs *a, Env env, const Item *item) {
         const u32 column = item->column + min(32 * n + lane_index(), WIDTH - 1u);
         columns.factors[n] = column_factor(a, env, column), columns.pairs[n] = ROUTED ? column_pair(a, env, column) : 0;
     }
+    if (HANDS_OVER) scale_results(a, env, item, &columns);
     return columns;
 }
 
@@ -149,6 +170,10 @@ INLINE void store_matrix_sums(const ProductArgs *a, Env env, const Item *item, c
             UNROLLED(n, 2 * OWN_BANDS) {
                 const u32 k = sum_index(first + c, n % 2);
                 v[n] = result_of(a, m, &operands[c][n], sums[n / 2][k] * factor, sums[BANDS - 1][k] * factor);
+            }
+            if (HANDS_OVER) {
+                const float shrink = from_lane(env, columns->shrinks[(first + c) / 8], lane_column((first + c) % 8));
+                UNROLLED(n, 2 * OWN_BANDS) v[n] *= shrink;
             }
             store_column(a, env, m, places[c], row, v);
         }

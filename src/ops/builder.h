@@ -21,6 +21,11 @@ typedef struct {
     size_t end; // of the launches that have used them
 } Route;
 
+// See handover.h.
+typedef struct {
+    View halves, scales;
+} Handover;
+
 typedef struct {
     const Adapter *adapter;
     Heap *heap;
@@ -34,6 +39,7 @@ typedef struct {
         size_t launch, offset; // of a Lookahead in that launch's arguments; 0 for none
     } lookahead;
     Route last_route;
+    Handover handover;
     Draft draft;
 } Builder;
 

@@ -5,6 +5,7 @@
 #include "ops/steps.h"
 
 #define THREADS 256
+#define FEW_RUNS 4096 // which are spread over more units
 #define TILE 64
 #define SHORTEST_TURNED 16 // side of a plane that is worth turning in tiles
 
@@ -134,8 +135,9 @@ static bool emit(Builder *b, const Fusion *fusion) {
     constant(b, "RUN", run);
     constant(b, "ALIGNED", !reshapes && source.extent[0] % 4 == 0 && runs_aligned(&source) && runs_aligned(&result));
     constant(b, "WIDE", view_elements(shape) > INT32_MAX);
-    const Grid grid = {.groups = divide_up(args.runs, THREADS),
-                       .threads = THREADS,
+    const u64 threads = args.runs <= FEW_RUNS ? THREADS / 2 : THREADS;
+    const Grid grid = {.groups = divide_up(args.runs, threads),
+                       .threads = threads,
                        .shared_bytes = run == 32 ? THREADS * (sizeof(u64) + format_bytes(result.format, run)) : 0};
     return submit_launch(b, grid, &args, sizeof args);
 }

@@ -45,7 +45,8 @@ bool emit_fusion(Builder *b, const Fusion *fusion) {
 
 bool emit_node(Builder *b, const Node *node) {
     const Node *nodes = b->nodes;
-    b->nodes = node;
+    Node alone = *node;
+    alone.kept = true, b->nodes = &alone;
     const bool ok = emit_fusion(b, &(Fusion){.after = {{.count = 1}}, .count = 1}) && note_write(b, &node->result);
     b->nodes = nodes;
     return ok;

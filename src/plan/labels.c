@@ -10,7 +10,8 @@
 
 // These prepare or finish another launch's work, so the fusion's cost is not theirs.
 static bool is_helper(const Launch *launch) {
-    static const char *const HELPERS[] = {"pack", "route", "sum_splits", "join_splits", "merge_splits", "heads"};
+    static const char *const HELPERS[] = {"pack",        "reach",        "route", "sum_splits",
+                                          "join_splits", "merge_splits", "heads"};
     for (size_t i = 0; i < COUNT_OF(HELPERS); i++)
         if (!strcmp(launch->program->name, HELPERS[i])) return true;
     return false;

@@ -38,6 +38,7 @@ void add_all_cases() {
     add_product_cases();
     add_attention_cases();
     add_fusion_cases();
+    add_handover_cases();
     add_carried_cases();
     add_layer_cases();
     add_expert_cases();

@@ -40,6 +40,7 @@ void add_coverage_cases();
 void add_product_cases();
 void add_attention_cases();
 void add_fusion_cases();
+void add_handover_cases();
 void add_carried_cases();
 void add_layer_cases();
 void add_expert_cases();

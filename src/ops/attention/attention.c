@@ -2,6 +2,7 @@
 #include "ops/attention/attention.h"
 
 #include "ops/attention/heads.h"
+#include "ops/handover.h"
 #include "ops/ops.h"
 #include "ops/row_multiply.h"
 #include "ops/steps.h"
@@ -264,6 +265,10 @@ static bool emit_tiles(Builder *b, const Node *node, const View *queries, const 
     const bool early = !fresh && shared_rows && !staged && !(s[MASK].format && written_by_last_launch(b, &s[MASK]));
     if (early) reads_early(b, &s[MASK]);
     constant(b, "EARLY_MASK", early);
+    constant(b, "EARLY_CACHES",
+             early && adapter->dependent_launch && b->launches.count &&
+                 reads_all_early(b, (const View *[]){&s[KEYS], &s[VALUES]}, 2));
+    constant(b, "COLD_ARGUMENTS", true);
     constant(b, "MIXED_LENGTH", mixed_length);
     constant(b, "READ_ONCE", staged && outgrows_cache(node));
     constant(b, "STAGED_BLOCKS", staged != 0);
@@ -323,6 +328,14 @@ static bool emit_prologue(Builder *b, const Fusion *fusion, HeadWork *work, View
     return emit_heads(b, work, MAX_JOBS);
 }
 
+// An average of halves needs no scale.
+static bool hands_over(const Builder *b, const Chain *chain, const Node *node, const View *queries) {
+    const View *s = node->sources;
+    return chain->count == 1 && find_receiver(b, chain) && s[KEYS].format == FORMAT_F16 &&
+           s[VALUES].format == FORMAT_F16 && !s[SINKS].format && suits_halves(node, queries, LARGEST_HEAD) &&
+           suits_wgmma_attention(b->adapter, node) && !splits_wgmma_attention(b->adapter, node);
+}
+
 static bool emit(Builder *b, const Fusion *fusion) {
     Node node = fold_query_scale(b, fusion);
     const Node *hadamard = fusion->after[0].count > 1 ? &b->nodes[chain_end(&fusion->after[0])] : nullptr;
@@ -334,6 +347,12 @@ static bool emit(Builder *b, const Fusion *fusion) {
         if (suits_fresh(b, &node, work))
             return emit_tiles(b, &node, &queries, work, hadamard ? hadamard->result.extent[0] : 0);
         if (!emit_prologue(b, fusion, work, &queries)) return false;
+        for (int i = KEYS; i <= VALUES; i++)
+            if (!note_write(b, &b->nodes[chain_end(&fusion->before[i])].result)) return false;
+    }
+    if (hands_over(b, fusion->after, &node, &queries)) {
+        node.result = hand_over(b, fusion->after, false);
+        return emit_wgmma_attention(b, &node, &queries);
     }
     if (!emit_in_parts(b, &node, &queries)) return false;
     if (!hadamard) return true;

@@ -20,6 +20,7 @@ void define_rows(Builder *b, const Node *node, u64 octets, u64 row_warps);
 
 // For caches that can be read as halves.
 bool suits_wgmma_attention(const Adapter *adapter, const Node *node);
+bool splits_wgmma_attention(const Adapter *adapter, const Node *node);
 bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries);
 
 // How many key heads of a quantized cache to convert to halves at a time; 0 if that is not worth it.

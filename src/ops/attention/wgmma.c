@@ -53,6 +53,8 @@ bool suits_wgmma_attention(const Adapter *adapter, const Node *node) {
     return s.depth && (fills || larger(key_size, value_size) > LARGEST_TILE_HEAD);
 }
 
+bool splits_wgmma_attention(const Adapter *adapter, const Node *node) { return choose_shape(adapter, node).splits > 1; }
+
 static AttentionArgs start_kernel(Builder *b, const char *kernel, const Node *node, const View *queries, const Shape *s,
                                   const View *partials) {
     AttentionArgs args = start_attention(b, kernel, node, queries);
@@ -75,6 +77,7 @@ bool emit_wgmma_attention(Builder *b, const Node *node, const View *queries) {
     constant(b, "VALUE_SLABS", s.value_slabs);
     constant(b, "KEYS_PER_STAGE", s.keys);
     constant(b, "RESIDENTS", s.residents);
+    constant(b, "HANDS_OVER", node->result.format == FORMAT_F16);
     constant(b, "DEPTH", s.depth);
     constant(b, "WHOLE_STAGES", sources[KEYS].extent[1] % s.keys == 0);
     const Grid grid = {.groups = s.groups * s.splits,

@@ -148,6 +148,7 @@ static bool emit_shares(Builder *b, const Product *p, Shape s) {
     args.shares = (u32)s.shares;
     const bool early = !chooses(b, p, &s) && starts_early(b, p, &s);
     constant(b, "EARLY", early);
+    constant(b, "COLD_ARGUMENTS", !s.narrow);
     constant(b, "EARLY_INPUT", !early && stages_early(b, p, &s));
     constant(b, "BANDS_FIRST", s.narrow);
     constant(b, "STAGED", s.staged);

@@ -41,6 +41,11 @@ static const char *refusal(const Node *node) {
 
 bool has_aligned_runs(const View *view) { return view->extent[0] % 8 == 0 && rows_aligned(view, 16); }
 
+bool takes_halves(const Node *product) {
+    const View *weights = &product->sources[0];
+    return weights->format == FORMAT_F16 && has_aligned_runs(weights) && !needs_finer_input(product, RANK_F16);
+}
+
 bool products_combine(const Node *a, const Node *b) {
     const View *x = &a->sources[0], *y = &b->sources[0];
     const bool alike = is_block_format(x->format)
@@ -124,6 +129,7 @@ void start_product(Builder *b, const char *kernel, const Product *p, u64 band_mu
     constant(b, "BATCHED", p->batches > p->slots);
     constant(b, "TILED", p->tiled);
     constant(b, "UNPACKED", p->unpacked);
+    constant(b, "UNSCALED", p->unpacked && !p->scales.format);
     constant(b, "LENGTH", p->tiled || weights->buffer->use == USE_WEIGHTS ? p->length : 0);
     constant(b, "WEIGHTS_ALIGNED", p->dense && has_aligned_runs(weights));
 }
@@ -252,6 +258,11 @@ static bool launch_product(Builder *b, Product *p) {
     const View *weights = &p->weights[0];
     const bool wide = is_wide(p);
     if (p->fusion->chooses) return emit_matvec(b, p);
+    if (b->handover.halves.format && b->handover.halves.producer == p->first->sources[1].producer) {
+        p->input = b->handover.halves, p->scales = b->handover.scales, p->unpacked = true;
+        b->handover = (Handover){};
+        return emit_tile_product(b, p);
+    }
     if (multiplies_singles(b, p)) {
         p->unpacked = needs_no_packing(b, p);
         return emit_tile_product(b, p);

@@ -16,6 +16,7 @@ typedef struct {
     const Node *norm;                 // may be absent
     const View *gain, *bias, *routes; // likewise
     const View *kept_input;           // likewise: where the norm's result must go as well
+    View scales;                      // of the input's columns, if that was handed over with some
     u64 length, tiles, columns, batches;
     u64 slots;       // that are summed, or 1
     u64 choices;     // experts that the fusion ranks, or 0
@@ -27,6 +28,9 @@ typedef struct {
 
 // True if two products that share an input can run as one launch.
 bool products_combine(const Node *a, const Node *b);
+
+// True if a tile multiply can take the product's weights as they are, with its input as halves.
+bool takes_halves(const Node *product);
 
 // Bands of all matrices, each padded to a multiple.
 u64 product_bands(const Product *p, u64 multiple);
@@ -51,6 +55,6 @@ bool has_aligned_runs(const View *view);
 
 bool emit_matvec(Builder *b, Product *p);
 bool emit_narrow_product(Builder *b, const Product *p);
-bool emit_tile_product(Builder *b, const Product *p);
+bool emit_tile_product(Builder *b, Product *p);
 bool emit_row_product(Builder *b, const Product *p);
 bool emit_float_product(Builder *b, const Product *p);

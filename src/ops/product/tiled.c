@@ -1,5 +1,7 @@
 // Launches the products that cut their results into tiles.
 #include "args/dense_product.h"
+#include "ops/handover.h"
+#include "ops/product/bounds.h"
 #include "ops/product/tiling.h"
 #include "ops/row_multiply.h"
 
@@ -95,7 +97,7 @@ static u64 padded_rows(const Product *p, const Tiling *t) { return product_bands
 
 static bool prepare_tiles(Builder *b, const Product *p, const Tiling *t, u32 packing, Workspace *w) {
     const u64 columns = round_up(p->columns, t->width);
-    *w = (Workspace){.packed = {.batch_columns = columns, .columns = columns * p->batches}};
+    *w = (Workspace){.packed = {.factors = p->scales, .batch_columns = columns, .columns = columns * p->batches}};
     if ((p->routes && !emit_route(b, p, t->width, w)) || (!p->unpacked && !emit_pack(b, p, packing, &w->packed)))
         return false;
     if (t->splits > 1)
@@ -117,15 +119,20 @@ static bool sum_splits(Builder *b, const Product *p, const Tiling *t, const Work
     return submit_launch(b, grid, &args, sizeof args);
 }
 
-bool emit_tile_product(Builder *b, const Product *p) {
+bool emit_tile_product(Builder *b, Product *p) {
     const Tiling t = choose_tiling(b->adapter, p);
     const bool mapped = t.wgmma && p->dense;
     Workspace w;
     const u32 packing = !mapped ? PACK_IMAGE : p->weights[0].format == FORMAT_F32 ? PACK_FLOATS : PACK_LINES;
     if (!prepare_tiles(b, p, &t, packing, &w)) return false;
 
+    const bool hands_over = t.splits == 1 && find_receiver(b, p->fusion->after) && is_worth_bounding(b, p);
+    if (hands_over && !emit_bounds(b, p, &w.partial_sums)) return false;
+    if (hands_over) p->results[0] = hand_over(b, p->fusion->after, true);
+
     ProductArgs args;
     start_tiles(b, mapped ? "wgmma_dense" : t.wgmma ? "wgmma_product" : "tile_product", p, &t, &w, &args);
+    constant(b, "HANDS_OVER", hands_over);
     constant(b, "MULTIPLIERS", t.multipliers);
     constant(b, "BANDS", t.bands);
     constant(b, "CLUSTER", t.cluster);
