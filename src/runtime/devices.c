@@ -31,7 +31,7 @@ static Found *found_by(size_t driver) {
     return f;
 }
 
-// The tests have run on CPUs and on an H100.
+// The tests have run on CPUs and on Hopper.
 static void apply_settings(Adapter *a) {
     const bool *tests = settings()->tests;
     const u32 width = tests[TEST_WIDTH_8] ? 8 : tests[TEST_WIDTH_16] ? 16 : tests[TEST_WIDTH_64] ? 64 : 0;
