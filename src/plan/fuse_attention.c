@@ -13,10 +13,7 @@ typedef struct {
     const Node *hadamard;
 } Walk;
 
-static const Node *maker(const Walk *w, Op op) {
-    const i32 n = absorbable(w->g, w->source, op);
-    return n == NO_NODE ? nullptr : &w->g->nodes[n];
-}
+static const Node *maker(const Walk *w, Op op) { return made_by(w->g, w->source, op, 1); }
 
 static const Node *maker_of_heads(const Walk *w, Op op) {
     const Node *node = maker(w, op);

@@ -10,9 +10,13 @@ i32 absorbable_producer(const Grouping *g, const View *view, u32 uses) {
     return whole && !node->kept && node->uses == uses && node->result.format == FORMAT_F32 ? view->producer : NO_NODE;
 }
 
+const Node *made_by(const Grouping *g, const View *view, Op op, u32 uses) {
+    const i32 n = absorbable_producer(g, view, uses);
+    return n != NO_NODE && g->nodes[n].op == op ? &g->nodes[n] : nullptr;
+}
+
 i32 absorbable(const Grouping *g, const View *view, Op op) {
-    const i32 n = absorbable_producer(g, view, 1);
-    return n != NO_NODE && g->nodes[n].op == op ? n : NO_NODE;
+    return made_by(g, view, op, 1) ? view->producer : NO_NODE;
 }
 
 i32 sole_reader(const Grouping *g, i32 n) {

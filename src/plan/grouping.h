@@ -37,7 +37,8 @@ static inline bool is_free(const Grouping *g, i32 n) {
 // The node that made exactly this view, if that is free and need not be written for anyone but `uses` readers.
 i32 absorbable_producer(const Grouping *g, const View *view, u32 uses);
 
-// The same for one reader, if the node has that op.
+// The same if it has that op, or else nullptr; and its number, for one reader.
+const Node *made_by(const Grouping *g, const View *view, Op op, u32 uses);
 i32 absorbable(const Grouping *g, const View *view, Op op);
 
 // The free node that alone reads the node's result, and reads it as it is.

@@ -8,11 +8,6 @@ bool is_overwritten(const Grouping *g, const View *view, i32 first, i32 last) {
     return false;
 }
 
-static Node *maker(const Grouping *g, const View *view, Op op, u32 uses) {
-    const i32 n = absorbable_producer(g, view, uses);
-    return n != NO_NODE && g->nodes[n].op == op ? &g->nodes[n] : nullptr;
-}
-
 static void set_source(const Grouping *g, Node *node, u32 i, View view) {
     if (i < node->source_count && node->sources[i].producer != NO_NODE) g->nodes[node->sources[i].producer].uses--;
     if (view.producer != NO_NODE) g->nodes[view.producer].uses++;
@@ -22,8 +17,8 @@ static void set_source(const Grouping *g, Node *node, u32 i, View view) {
 // ggml's lookup takes a table for each token, so the host repeats it.
 void pick_factor(const Grouping *g, i32 n) {
     Node *step = &g->nodes[n];
-    const Node *lookup = maker(g, &step->sources[1], OP_GET_ROWS, 1);
-    const Node *repeat = lookup ? maker(g, lookup->sources, OP_REPEAT, 1) : nullptr;
+    const Node *lookup = made_by(g, &step->sources[1], OP_GET_ROWS, 1);
+    const Node *repeat = lookup ? made_by(g, lookup->sources, OP_REPEAT, 1) : nullptr;
     if (!repeat) return;
     const View *table = repeat->sources, *ids = &lookup->sources[1];
     const u64 *extent = step->result.extent;
@@ -40,9 +35,9 @@ void pick_factor(const Grouping *g, i32 n) {
 
 // The exponential of a clamped value is neither zero nor infinite, if the limits are not too wide.
 static bool is_safe_divisor(const Grouping *g, const View *view) {
-    const Node *power = maker(g, view, OP_EXP, 2);
-    const Node *scale = power ? maker(g, power->sources, OP_SCALE, 1) : nullptr;
-    const Node *clamp = scale ? maker(g, scale->sources, OP_CLAMP, 1) : nullptr;
+    const Node *power = made_by(g, view, OP_EXP, 2);
+    const Node *scale = power ? made_by(g, power->sources, OP_SCALE, 1) : nullptr;
+    const Node *clamp = scale ? made_by(g, scale->sources, OP_CLAMP, 1) : nullptr;
     for (int i = 0; clamp && i < 2; i++) {
         const float exponent = float_parameter(clamp, i) * float_parameter(scale, 0) + float_parameter(scale, 1);
         if (!(exponent >= 0 && exponent < LARGEST_EXPONENT)) return false;
